@@ -1,0 +1,1 @@
+"""Train, convert, quantize and verify Leafwatch models."""

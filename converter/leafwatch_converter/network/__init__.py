@@ -1,0 +1,1 @@
+"""The built-in network: its shape, its training scenes, its fitting and its int8 export."""

@@ -1,0 +1,87 @@
+"""A training picture under construction, with the masks that follow what is pasted on it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from leafwatch.arrays import Floats, Pixels
+from leafwatch_converter.network.examples import Example
+from leafwatch_converter.network.leafnet import SIDE
+
+LEAF, LESION, LEAF_WEIGHT, LESION_WEIGHT = range(4)
+_SIZE = SIDE, SIDE
+
+
+@dataclass
+class Canvas:
+    """SIDE x SIDE pixels, and per pixel the two mask targets and how far each is trusted."""
+
+    pixels: Pixels
+    targets: Pixels
+
+    @classmethod
+    def of(cls, pixels: Pixels, *, leafless: bool) -> "Canvas":
+        """A background, free of lesions; foliage in it is only weakly taken to be no leaf."""
+        targets = np.empty((SIDE, SIDE, 4), np.uint8)
+        targets[:] = 0, 0, 255 if leafless else 130, 255
+        return cls(pixels, targets)
+
+    def paste(self, pixels: Pixels, targets: Pixels, cover: Pixels) -> None:
+        share = cover.astype(np.float32) / 255
+        self.pixels = np.asarray(cv2.blendLinear(pixels, self.pixels, share, 1 - share), np.uint8)
+        cv2.copyTo(targets, (cover > 127).astype(np.uint8), self.targets)
+
+
+def targets_of(example: Example) -> Pixels:
+    """The example's masks and their weights, at the photo's size."""
+    zeros = np.zeros(example.pixels.shape[:2], np.uint8)
+    leaf = zeros if example.leaf is None else example.leaf
+    leaf_weight = zeros + np.uint8(0 if example.leaf is None else 255 if example.cut_out else 130)
+    if example.lesions is not None:
+        trusted = example.lesions_exact or example.diseased == 0
+        lesions, lesion_weight = example.lesions, zeros + np.uint8(255 if trusted else 80)
+    else:
+        lesions, lesion_weight = (
+            zeros,
+            cv2.erode(cv2.bitwise_not(leaf) // 4, np.ones((9, 9), np.uint8)),
+        )
+    return np.asarray(cv2.merge([leaf, lesions, leaf_weight, lesion_weight]), np.uint8)
+
+
+def placement(
+    rng: Generator,
+    centre: tuple[float, float],
+    zoom: tuple[float, float],
+    degrees: float,
+    shift: tuple[float, float],
+) -> Floats:
+    """The affine map that turns and perhaps mirrors a photo about `centre`, then scales it.
+
+    `zoom` is along the photo's axes; `shift` moves it off the canvas's middle, in sides.
+    """
+    angle = np.radians(degrees)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn @ np.diag([zoom[0] * rng.choice([-1, 1]), zoom[1]])
+    offset = (SIDE - 1) / 2 + SIDE * np.array(shift) - linear @ np.array(centre)
+    return np.column_stack([linear, offset]).astype(np.float32)
+
+
+def warp(values: Pixels, matrix: Floats, *, mirror: bool = False) -> Pixels:
+    """Move a picture or mask onto the canvas; beyond its edge it is mirrored, or 0."""
+    zoom = np.linalg.norm(matrix[:, :2], axis=0).min()
+    if zoom < 0.6:
+        values = np.asarray(cv2.GaussianBlur(values, (0, 0), 0.3 / zoom), np.uint8)
+    border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
+    return np.asarray(cv2.warpAffine(values, matrix, _SIZE, borderMode=border), np.uint8)
+
+
+def window(pixels: Pixels, rng: Generator, share: float) -> Pixels:
+    """A random square of the picture, `share` of its shorter side, enlarged to the canvas."""
+    height, width = pixels.shape[:2]
+    side = max(2, int(min(height, width) * share))
+    top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
+    square = np.rot90(pixels[top : top + side, left : left + side], rng.choice([0, 0, 1, 2, 3]))
+    method = cv2.INTER_AREA if side > SIDE else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(square, _SIZE, interpolation=method), np.uint8)

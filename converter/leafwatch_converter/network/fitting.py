@@ -1,0 +1,200 @@
+"""Fit the network to scenes: masks, classes, health, species, crowding and the teacher at once."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+from tqdm import tqdm
+
+from leafwatch_converter.network.examples import TEACHER_CHANNELS, UNKNOWN, Corpus
+from leafwatch_converter.network.leafnet import (
+    CONTEXT,
+    MASK_SIDE,
+    SPOTS,
+    LeafNet,
+    Outputs,
+    normalise,
+)
+from leafwatch_converter.network.scenes import Scene, Scenes
+
+BATCH = 16
+_CHECKPOINT_STEPS = 250
+
+
+class Tasks(nn.Module):
+    """The linear outputs that shape the features in training and are then thrown away."""
+
+    def __init__(self, classes: Sequence[int]) -> None:
+        super().__init__()
+        self.classes = list(classes)
+        self.linear = nn.Linear(CONTEXT + SPOTS, 1 + len(classes) + sum(classes))
+        self.taught = nn.Conv2d(CONTEXT, TEACHER_CHANNELS, 1)
+        nn.init.zeros_(self.linear.weight)
+
+    def forward(self, outputs: Outputs, scenes: Sequence[Scene]) -> dict[str, Tensor]:
+        """Each task's loss."""
+
+        def column(name: str) -> Tensor:
+            return torch.tensor(
+                [float(getattr(s, name)) for s in scenes], device=outputs.top.device
+            )
+
+        features = torch.cat([outputs.context, outputs.spots], dim=1)
+        answers = self.linear(functional.dropout(features, 0.1, self.training))
+        health, plants, *crops = answers.split([1, len(self.classes), *self.classes], dim=1)
+        species, label, diseased = (
+            column("species").long(),
+            column("label").long(),
+            column("diseased"),
+        )
+        sick = functional.binary_cross_entropy_with_logits(
+            health[:, 0], diseased.clamp(0.02, 0.98), reduction="none"
+        )
+        losses = {
+            "health": 0.7 * (sick * (diseased != UNKNOWN)).mean(),
+            "species": 0.5 * _cross_entropy(plants, species),
+            "class": torch.stack([
+                _cross_entropy(logits, torch.where(species == index, label, UNKNOWN))
+                for index, logits in enumerate(crops) if logits.shape[1]
+            ]).sum(),
+            "crowding": functional.smooth_l1_loss(outputs.crowding[:, 0], column("crowding"), beta=0.3) * 0.7,
+            **_mask_losses(outputs.masks, scenes, column("spotted")),
+        }  # fmt: skip
+        taught = {index: s.taught for index, s in enumerate(scenes) if s.taught is not None}
+        if taught:
+            wanted = torch.from_numpy(np.stack(list(taught.values()))).to(features.device)
+            given = self.taught(outputs.top[list(taught)]).permute(0, 2, 3, 1)
+            losses["teacher"] = (
+                3
+                * (1 - functional.cosine_similarity(given, wanted, dim=3)).mean((1, 2)).sum()
+                / BATCH
+            )
+        return losses
+
+
+def _cross_entropy(logits: Tensor, answers: Tensor) -> Tensor:
+    total = functional.cross_entropy(
+        logits, answers, ignore_index=UNKNOWN, reduction="sum", label_smoothing=0.03
+    )
+    return total / len(answers)
+
+
+def _mask_losses(logits: Tensor, scenes: Sequence[Scene], spotted: Tensor) -> dict[str, Tensor]:
+    halved = [
+        cv2.resize(s.canvas.targets, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
+        for s in scenes
+    ]
+    targets, weights = (
+        (torch.from_numpy(np.stack(halved)).to(logits.device) / 255)
+        .permute(0, 3, 1, 2)
+        .chunk(2, dim=1)
+    )
+    errors = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
+    found, wanted, weight = logits[:, 1].sigmoid(), targets[:, 1], weights[:, 1]
+    # Dice per picture, so that a few small spots weigh as much as one large blotch.
+    overlap = (2 * (found * wanted * weight).sum((1, 2)) + 8) / (
+        ((found.square() + wanted.square()) * weight).sum((1, 2)) + 8
+    )
+    on_leaf = logits[:, 1] - 20 * (targets[:, 0] < 0.5)
+    strongest = on_leaf.flatten(1).topk(12).values.clamp(min=-10).mean(1)
+    return {
+        "leaf": 2 * errors[:, 0].mean(),
+        "lesion": 6 * errors[:, 1].mean() + 1.5 * (1 - overlap).mean(),
+        "spotted": 0.1 * (functional.softplus(-strongest) * spotted).mean(),
+    }
+
+
+class _UnitScale(nn.Module):
+    """Shows the optimiser each filter at unit size: folded batch norm leaves them far apart."""
+
+    scale: Tensor
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        size = weight.detach().square().mean((1, 2, 3), keepdim=True).sqrt()
+        self.register_buffer("scale", size.clamp(min=1e-5))
+
+    def forward(self, unit: Tensor) -> Tensor:
+        return unit * self.scale
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight / self.scale
+
+
+def fit(
+    network: LeafNet,
+    corpus: Corpus,
+    *,
+    steps: int,
+    rate: float = 1.0,
+    checkpoint: Path | None = None,
+    report: Callable[[int, dict[str, float]], None] = lambda step, losses: None,
+) -> None:
+    """Train `network` in place for `steps` batches, on a GPU where there is one.
+
+    With a `checkpoint` file, an interrupted run carries on from where it was last saved.
+    """
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    tasks = Tasks(corpus.classes)
+    whole = nn.ModuleList([network, tasks]).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    stem, *encoder = network.encoder_convolutions()
+    stem.requires_grad_(False)  # its picture-sized gradient is a sixth of the work
+    for layer in encoder:
+        parametrize.register_parametrization(layer, "weight", _UnitScale(layer.weight))
+    pretrained = {parameter for layer in encoder for parameter in layer.parameters()}
+    optimiser = torch.optim.AdamW(
+        [
+            {
+                "params": [p for p in whole.parameters() if p in pretrained and p.ndim > 1],
+                "lr": 3e-3 * rate,
+            },
+            {
+                "params": [p for p in whole.parameters() if p in pretrained and p.ndim == 1],
+                "lr": 5e-4 * rate,
+            },
+            {"params": [p for p in whole.parameters() if p not in pretrained], "lr": 1.5e-3 * rate},
+        ],
+        weight_decay=0.01,
+        fused=True,
+    )
+    warm_up = min(150, steps // 5 + 1)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser,
+        lambda step: min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2),
+    )
+    resumable = {"weights": whole, "optimiser": optimiser, "schedule": schedule}
+    if checkpoint and checkpoint.exists():
+        for name, state in torch.load(checkpoint, map_location=device).items():
+            resumable[name].load_state_dict(state)
+    scenes = Scenes(corpus, seed=schedule.last_epoch)
+    history: list[dict[str, float]] = []
+    for step in tqdm(range(schedule.last_epoch + 1, steps + 1), desc="training", disable=None):
+        batch = [scenes.draw() for _ in range(BATCH)]
+        pictures = torch.from_numpy(np.stack([scene.canvas.pixels for scene in batch])).to(device)
+        losses = tasks(network(normalise(pictures)), batch)
+        optimiser.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(whole.parameters(), 5)
+        optimiser.step()
+        schedule.step()
+        history.append({name: loss.item() for name, loss in losses.items()})
+        if step % _CHECKPOINT_STEPS == 0 or step == steps:
+            if checkpoint:
+                torch.save(
+                    {name: part.state_dict() for name, part in resumable.items()},
+                    f"{checkpoint}.new",
+                )
+                Path(f"{checkpoint}.new").replace(checkpoint)
+            report(
+                step, {name: float(np.mean([h.get(name, 0) for h in history])) for name in losses}
+            )
+            history.clear()
+    for layer in encoder:
+        parametrize.remove_parametrizations(layer, "weight")
+    network.cpu().eval()

@@ -1,0 +1,289 @@
+"""Compose training scenes, so that neither background nor light gives a class away."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from leafwatch.arrays import Floats, Pixels
+from leafwatch.drawn import blotches
+from leafwatch_converter.network import transplant
+from leafwatch_converter.network.canvas import (
+    LEAF,
+    LESION,
+    Canvas,
+    placement,
+    targets_of,
+    warp,
+    window,
+)
+from leafwatch_converter.network.examples import CANOPY_LEAVES_ACROSS, UNKNOWN, Corpus, Example
+from leafwatch_converter.network.leafnet import SIDE
+from leafwatch_converter.weather import recolour, weather
+
+TAUGHT_SIDE = SIDE // 32
+_Option = TypeVar("_Option")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One network input and everything it should make the network say."""
+
+    canvas: Canvas
+    species: int = UNKNOWN
+    label: int = UNKNOWN
+    diseased: float = UNKNOWN
+    crowding: float = 0
+    spotted: bool = False
+    taught: Floats | None = None
+
+
+class Scenes:
+    """An endless, seeded source of scenes from a corpus."""
+
+    def __init__(self, corpus: Corpus, seed: int) -> None:
+        self._corpus = corpus
+        self._rng = np.random.default_rng(seed)
+        self._chances = np.array(corpus.weights) / sum(corpus.weights)
+        everything = [example for group in corpus.groups for example in group]
+        self._lesions = transplant.collect(everything)
+        self._cut_outs = [example for example in everything if example.cut_out]
+        self._healthy: dict[int, list[Example]] = defaultdict(list)
+        for example in everything:
+            if example.diseased == 0:
+                self._healthy[example.species].append(example)
+        self._clean_cut_outs = [example for example in self._cut_outs if example.diseased == 0]
+
+    def draw(self) -> Scene:
+        """Mostly one leaf; sometimes no plant at all, or many leaves."""
+        chance = self._rng.random()
+        if chance < 0.05 and self._corpus.non_leaves:
+            return self.nothing()
+        if chance < 0.1:
+            return self.crowd()
+        return self.of(self._example())
+
+    def of(self, example: Example) -> Scene:
+        """The example as taken, among neighbours as in a tile, or pasted on a new background."""
+        rng = self._rng
+        chance = rng.random()
+        taught = None
+        if example.cut_out and chance < (0.35 if example.lesions_exact else 0.65):
+            canvas, strength = self._pasted(example), rng.uniform(0.3, 1)
+        elif chance > 0.8 and not example.cut_out and self._healthy[example.species]:
+            canvas, strength = self._tiled(example), rng.uniform(0, 0.6)
+        else:
+            canvas, taught = self._as_taken(example)
+            strength = rng.uniform(0, 0.8)
+        scene = Scene(
+            canvas,
+            example.species,
+            example.label,
+            example.diseased,
+            spotted=example.spotted,
+            taught=taught,
+        )
+        if example.diseased == 0 and self._lesions and rng.random() < 0.2:
+            transplant.infect(canvas, self._lesions, rng)
+            if canvas.targets[..., LESION].any():
+                scene = replace(scene, label=UNKNOWN, diseased=1, taught=None)
+        elif example.lesions_exact:
+            visible = np.count_nonzero(canvas.targets[..., LESION] > 127)
+            scene = replace(scene, diseased=1 if visible > 20 else UNKNOWN if visible else 0.1)
+        canvas.pixels = weather(canvas.pixels, rng, strength)
+        return scene
+
+    def nothing(self) -> Scene:
+        """No plant: some other thing, a bare background, or a leaf's outline filled with either."""
+        rng = self._rng
+        other = window(self._pick(self._corpus.non_leaves), rng, rng.uniform(0.35, 1))
+        chance = rng.random()
+        canvas = Canvas.of(self._plain() if chance < 0.12 else other, leafless=True)
+        if chance > 0.75 and self._cut_outs:
+            shape = self._pick(self._cut_outs)
+            assert shape.leaf is not None
+            canvas = self._background()
+            empty = Canvas.of(other, leafless=True)
+            canvas.paste(
+                other, empty.targets, warp(shape.leaf, self._leaf_placement(shape, 0.9, 0.1))
+            )
+        canvas.pixels = weather(canvas.pixels, rng, 1)
+        return Scene(canvas, species=0)
+
+    def crowd(self) -> Scene:
+        """Many leaves, to teach how many span the frame: a real canopy, or scattered photos."""
+        rng = self._rng
+        if rng.random() < 0.35 and self._corpus.canopies:
+            share = rng.uniform(0.3, 1)
+            pixels, across = (
+                window(self._pick(self._corpus.canopies), rng, share),
+                CANOPY_LEAVES_ACROSS * share,
+            )
+        else:
+            across = np.exp(rng.uniform(np.log(2), np.log(10)))
+            pixels = self._scattered(across)
+        canvas = Canvas(weather(pixels, rng, 0.6), np.zeros((SIDE, SIDE, 4), np.uint8))
+        return Scene(canvas, crowding=float(np.log2(across)))
+
+    def _scattered(self, across: float) -> Pixels:
+        rng = self._rng
+        width = int(SIDE / across)
+        height = int(width * rng.choice([1, 4 / 3, 4 / 3, 1.6]))
+        pad = max(width, height) * 2
+        board = np.asarray(
+            cv2.copyMakeBorder(self._background().pixels, pad, pad, pad, pad, cv2.BORDER_CONSTANT)
+        )
+        kind = self._example()
+        alike = self._healthy[kind.species] or [kind]
+        gap = rng.uniform(0.8 if kind.cut_out else 1, 1.35)
+        for top in np.arange(pad - rng.uniform(0, height / 2), pad + SIDE, height * gap):
+            for left in np.arange(pad - rng.uniform(0, width / 2), pad + SIDE, width * gap):
+                example = self._pick(alike) if rng.random() < 0.8 else kind
+                layers = np.dstack([example.pixels, targets_of(example)[..., LEAF]])
+                if example.cut_out:
+                    x, y, w, h = cv2.boundingRect(layers[..., 3].copy())
+                    layers = layers[y : y + h + 1, x : x + w + 1]
+                small = cv2.resize(
+                    np.rot90(layers, rng.integers(4)), (width, height), interpolation=cv2.INTER_AREA
+                )
+                y, x = (
+                    int(top + rng.uniform(-0.15, 0.15) * height),
+                    int(left + rng.uniform(-0.15, 0.15) * width),
+                )
+                cover = small[..., 3:] > 127 if example.cut_out else True
+                np.copyto(board[y : y + height, x : x + width], small[..., :3], where=cover)
+        return np.ascontiguousarray(board[pad:-pad, pad:-pad], np.uint8)
+
+    def _as_taken(self, example: Example) -> tuple[Canvas, Floats | None]:
+        rng = self._rng
+        # A drawn mask says what a close crop still shows, so those photos can be cropped harder.
+        close = example.lesions_exact and rng.random() < 0.4
+        zoom = rng.uniform(1.2, 2.4) if close else rng.uniform(0.9, 1.2)
+        matrix = self._photo_placement(example, zoom, (zoom - 1) / 2 if close else 0.06)
+        canvas = Canvas(
+            warp(example.pixels, matrix, mirror=True),
+            warp(targets_of(example), matrix, mirror=True),
+        )
+        if example.taught is None:
+            return canvas, None
+        height, width = example.pixels.shape[:2]
+        cells = (np.arange(TAUGHT_SIDE * 2) + 0.5) * SIDE / (TAUGHT_SIDE * 2)
+        points = np.stack(np.meshgrid(cells, cells), axis=-1).astype(np.float32)
+        source = cv2.transform(points, cv2.invertAffineTransform(matrix)) / (width, height)
+        grid = len(example.taught)
+        x, y = (
+            np.clip(np.minimum(np.abs(source), 2 - source) * grid, 0, grid - 1)
+            .astype(int)
+            .transpose(2, 0, 1)
+        )
+        return canvas, example.taught[y, x].reshape(TAUGHT_SIDE, 2, TAUGHT_SIDE, 2, -1).mean(
+            axis=(1, 3)
+        )
+
+    def _tiled(self, example: Example) -> Canvas:
+        """The photo off centre, with healthy ones around it, as a scanning tile would see it."""
+        rng = self._rng
+        canvas = self._background()
+        zoom = rng.uniform(0.7, 1.1)
+        shift = rng.uniform(-1, 1, 2) * (0.5 if example.diseased == 0 else 0.24)
+        step = -np.sign(shift) * zoom * rng.uniform(0.9, 1.2)
+        neighbours = [
+            (self._pick(self._healthy[example.species]), shift + step * way)
+            for way in ((1, 0), (0, 1), (1, 1))
+        ]
+        for photo, place in [*neighbours[: rng.integers(1, 5)], (example, shift)]:
+            height, width = photo.pixels.shape[:2]
+            scale = zoom * SIDE / width, zoom * SIDE / height
+            matrix = placement(
+                rng, (width / 2, height / 2), scale, 90 * rng.integers(4), (place[0], place[1])
+            )
+            cover = warp(np.full((height, width), 255, np.uint8), matrix)
+            canvas.paste(
+                warp(photo.pixels, matrix, mirror=True), warp(targets_of(photo), matrix), cover
+            )
+        return canvas
+
+    def _pasted(self, example: Example) -> Canvas:
+        rng = self._rng
+        canvas = self._background()
+        crowded = self._clean_cut_outs and rng.random() < 0.4
+        kin = [e for e in self._healthy[example.species][:200] if e.cut_out] or self._clean_cut_outs
+        for _ in range(rng.integers(1, 5) if crowded else 0):
+            behind = self._pick(kin)
+            self._paste_leaf(
+                canvas, behind, self._leaf_placement(behind, rng.uniform(0.6, 1.3), 0.5)
+            )
+        if crowded and rng.random() < 0.6:
+            canvas.pixels = np.asarray(
+                cv2.GaussianBlur(canvas.pixels, (0, 0), rng.uniform(1.5, 3)), np.uint8
+            )
+            canvas.targets[..., LEAF] = 0
+        length = rng.uniform(0.55, 1.2) if rng.random() < 0.7 else rng.uniform(1.2, 1.9)
+        self._paste_leaf(canvas, example, self._leaf_placement(example, length, 0.12))
+        return canvas
+
+    def _paste_leaf(self, canvas: Canvas, example: Example, matrix: Floats) -> None:
+        rng = self._rng
+        targets = warp(targets_of(example), matrix)
+        pixels = recolour(warp(example.pixels, matrix, mirror=True), rng, rng.uniform(0, 1))
+        cover = np.asarray(
+            cv2.erode(targets[..., LEAF].copy(), np.ones((3, 3), np.uint8)), np.uint8
+        )
+        # Picked leaves were photographed dark; on the tree they are as bright as all around them.
+        if rng.random() < 0.6:
+            gain = np.clip(
+                rng.uniform(70, 150) / (np.mean(cv2.mean(pixels, cover)[:3]) + 1), 0.8, 2.5
+            )
+            pixels = np.asarray(cv2.convertScaleAbs(pixels, alpha=gain), np.uint8)
+        canvas.paste(pixels, targets, np.asarray(cv2.GaussianBlur(cover, (3, 3), 0), np.uint8))
+
+    def _photo_placement(self, example: Example, zoom: float, reach: float) -> Floats:
+        rng = self._rng
+        height, width = example.pixels.shape[:2]
+        stretch = np.exp(rng.normal(0, 0.08))
+        scale = zoom * stretch * SIDE / width, zoom / stretch * SIDE / height
+        degrees = 90 * rng.integers(4) + rng.choice([0, rng.uniform(-25, 25)])
+        x, y = rng.uniform(-reach, reach, 2)
+        return placement(rng, (width / 2, height / 2), scale, degrees, (x, y))
+
+    def _leaf_placement(self, example: Example, length: float, reach: float) -> Floats:
+        """Scale the leaf to `length` canvas sides, at any angle."""
+        rng = self._rng
+        assert example.leaf is not None
+        left, top, width, height = cv2.boundingRect(example.leaf)
+        zoom = min(3.0, length * SIDE / max(width, height, 1))
+        stretch = np.exp(rng.normal(0, 0.12))
+        x, y = rng.uniform(-reach, reach, 2)
+        centre = left + width / 2, top + height / 2
+        return placement(rng, centre, (zoom * stretch, zoom / stretch), rng.uniform(0, 360), (x, y))
+
+    def _background(self) -> Canvas:
+        rng = self._rng
+        chance = rng.random()
+        if chance < 0.55 and self._corpus.canopies:
+            pixels = window(self._pick(self._corpus.canopies), rng, rng.uniform(0.1, 0.5))
+            return Canvas.of(recolour(pixels, rng, 1), leafless=False)
+        if chance < 0.75 and self._corpus.non_leaves:
+            return Canvas.of(
+                window(self._pick(self._corpus.non_leaves), rng, rng.uniform(0.2, 1)), leafless=True
+            )
+        return Canvas.of(self._plain(), leafless=True)
+
+    def _plain(self) -> Pixels:
+        """Paper, cloth or soil."""
+        rng = self._rng
+        colour = rng.uniform(10, 245) + rng.normal(0, rng.choice([5, 30]), 3)
+        grain = blotches(rng, SIDE, 2) * 10 + blotches(
+            rng, SIDE, int(rng.integers(20, 200))
+        ) * rng.choice([1, 4, 18])
+        return np.asarray(np.clip(grain[..., None] + colour.astype(np.float32), 0, 255), np.uint8)
+
+    def _example(self) -> Example:
+        return self._pick(
+            self._corpus.groups[self._rng.choice(len(self._chances), p=self._chances)]
+        )
+
+    def _pick(self, options: list[_Option]) -> _Option:
+        return options[self._rng.integers(len(options))]

@@ -1,0 +1,95 @@
+"""Move real lesions onto healthy leaves, so that the lesion is all that tells the two apart."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from leafwatch.arrays import Floats, Pixels
+from leafwatch_converter.network.canvas import LEAF, LESION, Canvas
+from leafwatch_converter.network.examples import Example
+from leafwatch_converter.network.leafnet import SIDE
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """A lesion with a margin of the leaf it grew on."""
+
+    pixels: Pixels
+    mask: Pixels
+    leaf_colour: Floats
+
+
+def collect(examples: Iterable[Example]) -> list[Lesion]:
+    """Up to four whole lesions from each photo whose lesions people drew."""
+    found = []
+    for example in examples:
+        if not example.lesions_exact or example.lesions is None:
+            continue
+        _, numbered, boxes, _ = cv2.connectedComponentsWithStats(example.lesions)
+        for number in (np.argsort(-boxes[1:, 4]) + 1)[:4]:
+            left, top, width, height, area = boxes[number]
+            if area < 40 or min(left, top) < 5:
+                continue
+            box = np.s_[top - 5 : top + height + 5, left - 5 : left + width + 5]
+            mask = (numbered[box] == number).astype(np.uint8) * np.uint8(255)
+            if mask.shape == (height + 10, width + 10):
+                colour = np.median(example.pixels[box][mask == 0], axis=0).astype(np.float32)
+                found.append(Lesion(example.pixels[box], mask, colour))
+    return found
+
+
+def infect(canvas: Canvas, lesions: list[Lesion], rng: Generator) -> None:
+    """Put one to a dozen lesions of one kind on the canvas's leaf, lit as the leaf is."""
+    inside = (
+        np.argwhere(
+            cv2.erode(canvas.targets[::4, ::4, LEAF].copy(), np.ones((3, 3), np.uint8)) > 200
+        )
+        * 4
+    )
+    if not len(inside):
+        return
+    first = rng.integers(len(lesions))
+    count = rng.choice([1, 1, 2, 3, 5, 12])
+    typical = np.exp(rng.uniform(np.log(10), np.log(60 / count**0.4))) * min(
+        1, (len(inside) / 600) ** 0.3
+    )
+    for row, column in inside[rng.integers(len(inside), size=count)]:
+        lesion = lesions[(first + rng.integers(3)) % len(lesions)]
+        width, height = np.maximum(6, typical * np.exp(rng.normal(0, 0.2, 2))).astype(int)
+        top, left = (
+            max(0, min(row - height // 2, SIDE - height)),
+            max(0, min(column - width // 2, SIDE - width)),
+        )
+        box = np.s_[top : top + height, left : left + width]
+        turns = rng.integers(4)
+        patch, mask = (
+            cv2.resize(
+                np.rot90(layer, turns), (width, height), interpolation=cv2.INTER_AREA
+            ).astype(np.float32)
+            for layer in (lesion.pixels, lesion.mask)
+        )
+        on_leaf = canvas.targets[box][..., LEAF] > 127
+        under = canvas.pixels[box].astype(np.float32)
+        ratio = (under.mean(axis=(0, 1)) + 20) / (lesion.leaf_colour + 20)
+        light = ratio.mean() ** 0.5 * ratio**0.25 / ratio.mean() ** 0.25
+        cover = np.clip(cv2.GaussianBlur(mask, (0, 0), 0.5 + width / 40) / 170, 0, 1) * on_leaf
+        cover = cover[..., None] * rng.uniform(0.65, 1)
+        canvas.pixels[box] = np.clip(under + cover * (patch * light - under), 0, 255)
+        canvas.targets[box][..., LESION] |= (mask * on_leaf).astype(np.uint8)
+
+
+def healed(example: Example) -> Example | None:
+    """The photo with its drawn lesions painted out; None where they are too large for that."""
+    if not example.lesions_exact or example.lesions is None or example.leaf is None:
+        return None
+    wound = cv2.dilate(example.lesions, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13)))
+    if np.count_nonzero(wound) > 0.22 * np.count_nonzero(example.leaf > 127):
+        return None
+    pixels = np.asarray(cv2.inpaint(example.pixels, wound, 3, cv2.INPAINT_TELEA), np.uint8)
+    clean = np.zeros_like(example.lesions)
+    return replace(
+        example, pixels=pixels, lesions=clean, lesions_exact=False, diseased=0, taught=None
+    )

@@ -1,0 +1,1 @@
+"""Make TFLite files: float from torch, then quantized."""

@@ -1,0 +1,1 @@
+"""The commands that need no extra. Each parses, calls the library and prints."""

@@ -1,0 +1,1 @@
+"""From a photo to a diagnosis: quality, regions, network, classifier, verdict."""

@@ -1,0 +1,115 @@
+"""The one verdict rule, for every kind of model: doubt is never health."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from leafwatch.arrays import Floats
+from leafwatch.bundle.manifest import Manifest
+from leafwatch.diagnosis import Box, Diagnosis, Region, Status
+from leafwatch.pipeline.masks import Masks
+
+_LEAST_VISIBLE_PERCENT = 0.02
+_LEAST_HEALTHY_SHARE = 0.6
+"""Of a frame's regions that hold a leaf, or that were too poor to tell."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of a region that passed the quality and no-leaf checks."""
+
+    probabilities: Floats
+    masks: Masks
+    familiar: bool
+
+
+def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count: int) -> Region:
+    """The more regions a frame has, the surer each must be to call the frame diseased."""
+    limits = manifest.thresholds
+    likeliest = int(evidence.probabilities.argmax())
+    label, confidence = manifest.labels[likeliest], float(evidence.probabilities[likeliest])
+    healthy = float(evidence.probabilities[manifest.labels.index(manifest.healthy)])
+    severity = evidence.masks.severity_percent
+    status, reason = Status.UNSURE, None
+    if not evidence.familiar:
+        reason = f"this does not look like what the {manifest.name} model was trained on"
+    elif label == manifest.healthy:
+        if healthy < limits.healthy:
+            reason = "probably healthy, but not clearly"
+        elif severity >= limits.spotted_percent:
+            reason = f"classed as healthy, yet {severity:.0f}% of it looks spotted"
+        else:
+            status = Status.HEALTHY
+    elif healthy > (1 - limits.diseased) / region_count**0.5:
+        reason = "possibly diseased, but not clearly"
+    elif confidence < limits.named:
+        reason = "probably diseased, but no one disease stands out"
+    else:
+        status = Status.DISEASED
+    unseen = label in manifest.unmeasured or (
+        label != manifest.healthy and severity < _LEAST_VISIBLE_PERCENT
+    )
+    return Region(
+        box=box,
+        status=status,
+        label=label,
+        confidence=round(confidence, 3),
+        severity_percent=None if unseen else round(severity, 2),
+        reason=reason,
+        outline=evidence.masks.outline(),
+    )
+
+
+def judge_frame(
+    regions: Sequence[Region],
+    leaf_shares: Sequence[float],
+    size: tuple[int, int],
+    leaves_across: float,
+) -> Diagnosis:
+    """Sum regions up; `leaf_shares` says how much of each is leaf."""
+    counts = Counter(region.status for region in regions)
+    healthy, diseased = counts[Status.HEALTHY], counts[Status.DISEASED]
+    leafy = len(regions) - counts[Status.NO_LEAF]
+    if diseased:
+        status = Status.DISEASED
+    elif healthy and healthy >= _LEAST_HEALTHY_SHARE * leafy:
+        status = Status.HEALTHY
+    elif healthy or counts[Status.UNSURE]:
+        status = Status.UNSURE
+    else:
+        status = counts.most_common(1)[0][0]
+    speaking = [region for region in regions if region.status is status] or regions
+    label = _commonest([region.label for region in speaking])
+    confidences = [r.confidence for r in speaking if r.label == label and r.confidence is not None]
+    reason = _commonest([region.reason for region in speaking])
+    if status is Status.UNSURE and len(regions) > 1:
+        reason = f"only {healthy} of {leafy} regions could be called healthy; mostly: {reason}"
+    measured = [
+        (region.severity_percent, share)
+        for region, share in zip(regions, leaf_shares, strict=True)
+        if region.severity_percent is not None and share
+    ]
+    severity = None
+    if measured and any(r.severity_percent is not None for r in speaking if r.label == label):
+        severity = round(fmean(*zip(*measured, strict=True)), 2)
+    return Diagnosis(
+        status=status,
+        label=label,
+        confidence=round((max if diseased else fmean)(confidences), 3) if confidences else None,
+        severity_percent=severity,
+        incidence_percent=round(100 * diseased / (healthy + diseased), 1)
+        if status.is_verdict
+        else None,
+        reason=reason,
+        width=size[0],
+        height=size[1],
+        leaves_across=round(leaves_across, 1),
+        healthy_regions=healthy,
+        diseased_regions=diseased,
+        regions=tuple(regions),
+    )
+
+
+def _commonest(values: Sequence[str | None]) -> str | None:
+    return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)

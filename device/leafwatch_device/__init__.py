@@ -1,0 +1,1 @@
+"""The Raspberry Pi daemon: camera, schedule, outbox, link, modem and updates."""

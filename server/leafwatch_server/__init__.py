@@ -1,0 +1,1 @@
+"""The collector: database, dashboard, alerts, rollouts and the demo."""
