@@ -27,8 +27,8 @@ def light_problem(fitted: Pixels) -> str | None:
 
 
 def glare_problem(fitted: Pixels, leaf: Pixels) -> str | None:
-    """`leaf` is a 0/1 mask of half the picture's size."""
-    burnt = cv2.inRange(np.ascontiguousarray(fitted[::2, ::2]), (235, 245, 225), (255, 255, 255))
+    """`leaf` is a 0/1 mask over the picture, of any size."""
+    burnt = cv2.inRange(cv2.resize(fitted, leaf.shape[::-1]), (235, 245, 225), (255, 255, 255))
     if cv2.mean(burnt, leaf)[0] > 255 * _MOST_GLARE:
         return "glare hides the surface: shade it or change the angle"
     return None
