@@ -52,6 +52,12 @@ class Diagnoses(Message, frozen=True, kw_only=True):
     records: list[Raw]
 
 
+class Probe(Diagnoses, frozen=True, kw_only=True):
+    """up/diagnoses with no records: its receipt proves the round trip and tells the time."""
+
+    nonce: str
+
+
 class Receipt(Message, frozen=True, kw_only=True):
     """down/receipt: the messages with these digests are on the collector's disk."""
 
