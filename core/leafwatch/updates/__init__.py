@@ -1,0 +1,1 @@
+"""What a node and the collector agree on about model updates: orders, trust and messages."""
