@@ -42,7 +42,7 @@ class BrokerSettings(Struct, frozen=True, kw_only=True):
     keepalive_seconds: Annotated[int, Meta(ge=5, le=65535)] = 600
     heartbeat_seconds: Annotated[int, Meta(ge=1, le=_DAY)] = 3600
     longest_retry_seconds: Wait = 900
-    patience_seconds: Wait = 180
+    patience_seconds: Wait = 60
     """How long `--once`, or a change of settings on trial, waits for the collector."""
 
     def __post_init__(self) -> None:
@@ -79,6 +79,7 @@ class CameraSettings(Struct, frozen=True, kw_only=True):
     height: Side = 1296
     rotation: Literal[0, 90, 180, 270] = 0
     focus_metres: Annotated[float, Meta(ge=0.02, le=1000)] | None = None
+    usb_focus: Annotated[int, Meta(ge=0, le=65535)] | None = None
     exposure_ms: Annotated[float, Meta(ge=0.01, le=10_000)] | None = None
     gain: Annotated[float, Meta(ge=1, le=64)] = 1
     deadline_seconds: Annotated[float, Meta(ge=0.1, le=240)] = 60
@@ -93,7 +94,7 @@ class CameraSettings(Struct, frozen=True, kw_only=True):
         if self.kind == "picamera2" and isinstance(self.device, str):
             raise ValueError("device is the camera's number, such as 0")
         if self.kind == "usb" and self.focus_metres:
-            raise ValueError("focus_metres is for picamera2; lock a USB camera with v4l2-ctl")
+            raise ValueError("focus_metres is for picamera2; a USB camera takes usb_focus")
         if any(left >= right or top >= bottom for left, top, right, bottom in self.ignore):
             raise ValueError("each area in ignore is [left, top, right, bottom], from 0 to 1")
 
@@ -159,7 +160,7 @@ class SmsSettings(Struct, frozen=True, kw_only=True):
 
 class UpdateSettings(Struct, frozen=True, kw_only=True):
     public_key: str | None = None
-    """Without it, the node takes no model over the air."""
+    """PEM text. Without it, the node takes no model over the air."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):

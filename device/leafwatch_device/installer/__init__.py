@@ -1,0 +1,1 @@
+"""Tools for the person on the ladder."""
