@@ -1,1 +1,1 @@
-"""Make TFLite files: float from torch, then quantized."""
+"""Make TFLite files: float from torch or scikit-learn, then quantized."""
