@@ -81,3 +81,18 @@ def weather(pixels: Pixels, rng: Generator, strength: float) -> Pixels:
     if rng.random() < 0.06 * strength:
         pixels = rain(pixels, rng)
     return camera(pixels, rng) if rng.random() < 0.3 + strength else pixels
+
+
+def smear(pixels: Pixels, rng: Generator) -> Pixels:
+    """Blur past judging: out of focus, or shaken."""
+    if rng.random() < 0.6:
+        blurred = cv2.GaussianBlur(pixels, (0, 0), np.exp(rng.uniform(np.log(2.2), np.log(14))))
+    else:
+        length = int(rng.integers(13, 45))
+        x, y = (length * np.array([np.cos(angle := rng.uniform(0, np.pi)), np.sin(angle)])).astype(
+            int
+        )
+        streak, middle = np.zeros((length, length), np.float32), length // 2
+        cv2.line(streak, (middle - x, middle - y), (middle + x, middle + y), (1,))
+        blurred = cv2.filter2D(pixels, -1, streak / streak.sum())
+    return camera(np.asarray(blurred, np.uint8), rng)

@@ -1,5 +1,6 @@
 """Diagnose files and folders, and write their masks and overlays."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from leafwatch.bundle import Bundle
 from leafwatch.diagnosis import Diagnosis, Status
 from leafwatch.errors import LeafwatchError, PhotoError
 from leafwatch.photos import encode_jpeg, encode_png, find_photos
+from leafwatch.pipeline.examination import Examination, paint
 from leafwatch.pipeline.model import Model
 
 
@@ -18,6 +20,7 @@ class Outputs:
 
     masks: Path | None = None
     overlays: Path | None = None
+    explain: Path | None = None
 
     @property
     def folders(self) -> list[Path]:
@@ -56,12 +59,29 @@ def survey(
                 (outputs.overlays / f"{stem}.jpg").write_bytes(
                     encode_jpeg(examination.overlay(), 90)
                 )
+            if outputs.explain:
+                _explain(examination, model.manifest.labels, outputs.explain / stem)
         except (PhotoError, OSError) as error:
             return file, Diagnosis(status=Status.ERROR, reason=str(error))
         return file, examination.diagnosis
 
     jobs = list(zip(files, unique_stems(files), strict=True))
     return run_all(bundle, diagnose, jobs, progress="diagnosing" if progress else None)
+
+
+def _explain(examination: Examination, labels: Sequence[str], folder: Path) -> None:
+    """Each judged region's steps as numbered pictures, and its feature values as JSON."""
+    folder.mkdir(exist_ok=True)
+    for index, reading in enumerate(examination.readings):
+        if reading:
+            prefix = f"region{index}-" if len(examination.readings) > 1 else ""
+            crop, mask = examination.crop(index)
+            steps = {"region": crop, **reading.steps, "overlay": paint(crop, mask)}
+            for number, (name, pixels) in enumerate(steps.items(), 1):
+                (folder / f"{prefix}{number}-{name}.png").write_bytes(encode_png(pixels))
+            probabilities = dict(zip(labels, reading.probabilities.tolist(), strict=True))
+            values = {"probabilities": probabilities, "features": reading.values}
+            (folder / f"{prefix}values.json").write_text(json.dumps(values, indent=2))
 
 
 def _expand(path: str, outputs: Outputs) -> list[str]:

@@ -83,7 +83,8 @@ class PublicSets:
                     self._probe(fruit=name == "pomegranate-fruit"), patches, pixels
                 )
                 if name == "mango":
-                    leaf = teacher.cut_from_paper(leaf, pixels)
+                    twigs = photo.parent.name in ("cutting_weevil", "die_back")
+                    leaf = teacher.cut_from_paper(leaf, pixels, twigs=twigs)
                 example = replace(
                     example, leaf=leaf, cut_out=name == "mango" and np.count_nonzero(leaf) > 200
                 )

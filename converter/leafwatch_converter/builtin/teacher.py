@@ -92,21 +92,23 @@ def soft_mask(probe: LogisticRegression, patches: Floats, pixels: Pixels) -> Pix
     return np.asarray(255 / (1 + np.exp(-np.clip(2 * smooth, -20, 20))), np.uint8)
 
 
-def cut_from_paper(soft: Pixels, pixels: Pixels) -> Pixels:
-    """Sharpen a soft mask by colour, for a leaf that lies on a plain background."""
+def cut_from_paper(soft: Pixels, pixels: Pixels, *, twigs: bool) -> Pixels:
+    """Sharpen a soft mask by colour, for a leaf that lies on a plain background.
+
+    The probe does not take `twigs` or dead, rolled leaves for leaves, so colour alone finds those.
+    """
     colours = cv2.cvtColor(cv2.GaussianBlur(pixels, (3, 3), 0), cv2.COLOR_RGB2LAB)
-    near = cv2.dilate(soft, np.ones((15, 15), np.uint8)) > 128
+    near = (cv2.dilate(soft, np.ones((15, 15), np.uint8)) > 128) | twigs
     core = cv2.erode(soft, np.ones((15, 15), np.uint8)) > 245
     paper = soft < 100
     if near.sum() < 50 or paper.sum() < 50:
         return soft
     # Lightness counts for less than hue, so that the leaf's shadow stays with the paper.
-    weighted = colours.astype(np.float32) * np.array([0.3, 1, 1], np.float32)
+    weighted = colours.astype(np.float32) * np.array([0.5 if twigs else 0.3, 1, 1], np.float32)
     distance = np.linalg.norm(weighted - np.median(weighted[paper], axis=0), axis=2)
     distance_bytes = np.clip(distance * 4, 0, 255).astype(np.uint8)
-    split, _ = cv2.threshold(
-        distance_bytes[cv2.dilate(soft, np.ones((41, 41), np.uint8)) > 128], 0, 255, cv2.THRESH_OTSU
-    )
+    around = (cv2.dilate(soft, np.ones((41, 41), np.uint8)) > 128) | twigs
+    split, _ = cv2.threshold(distance_bytes[around], 0, 255, cv2.THRESH_OTSU)
     found = ((distance_bytes > split) & near).astype(np.uint8) * 255
     if found[core].size and found[core].mean() > 128:
         found[core] = 255

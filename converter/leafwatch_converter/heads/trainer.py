@@ -39,7 +39,7 @@ def train_head(job: Job) -> Bundle:
     parts = {
         role: None
         for role in job.base.parts
-        if role not in ("network", "gate", "known_picture", "segmenter")
+        if role not in ("network", "gate", "focus", "known_picture", "segmenter")
     }
     return job.base.changed(
         {**parts, "head": encode_matrix(matrix), "examples": (own + kept).to_bytes()},

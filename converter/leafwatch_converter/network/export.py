@@ -9,13 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from leafwatch.arrays import Pixels
-from leafwatch.bundle.manifest import Preprocessing
 from leafwatch.pipeline.tflite import fit, normalise
-from leafwatch_converter.network.leafnet import DEVIATION, MEAN, SIDE, LeafNet
+from leafwatch_converter.network.leafnet import INPUT, LeafNet
 from leafwatch_converter.tflite.lowering import to_tflite
 from leafwatch_converter.tflite.quantizing import to_int8
-
-INPUT = Preprocessing(width=SIDE, height=SIDE, mean=MEAN, deviation=DEVIATION)
 
 
 class _ChannelsLast(nn.Module):

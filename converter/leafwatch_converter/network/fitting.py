@@ -133,21 +133,32 @@ def fit(
     *,
     steps: int,
     rate: float = 1.0,
+    fresh_decoder: bool = False,
     checkpoint: Path | None = None,
     report: Callable[[int, dict[str, float]], None] = lambda step, losses: None,
 ) -> None:
     """Train `network` in place for `steps` batches, on a GPU where there is one.
 
-    With a `checkpoint` file, an interrupted run carries on from where it was last saved.
+    A `fresh_decoder` is trained with batch norm, folded in at the end: without it, most of its
+    units die in the first steps. With a `checkpoint` file, an interrupted run carries on from where it was last saved.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     tasks = Tasks(corpus.classes)
-    whole = nn.ModuleList([network, tasks]).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    stem, *encoder = network.encoder_convolutions()
+    stem, *trained = network.encoder_convolutions()
     stem.requires_grad_(False)  # its picture-sized gradient is a sixth of the work
-    for layer in encoder:
+    decoder = [
+        m for m in network.modules() if isinstance(m, nn.Conv2d) and m not in (stem, *trained)
+    ]
+    norms = {layer: nn.BatchNorm2d(layer.out_channels) for layer in decoder if fresh_decoder}
+    hooks = [
+        layer.register_forward_hook(lambda layer, _, out: norms[layer](out)) for layer in norms
+    ]
+    trained += [] if fresh_decoder else decoder
+    for layer in trained:
         parametrize.register_parametrization(layer, "weight", _UnitScale(layer.weight))
-    pretrained = {parameter for layer in encoder for parameter in layer.parameters()}
+    whole = nn.ModuleList([network, tasks, *norms.values()]).train()
+    whole.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    pretrained = {parameter for layer in trained for parameter in layer.parameters()}
     optimiser = torch.optim.AdamW(
         [
             {
@@ -195,6 +206,10 @@ def fit(
                 step, {name: float(np.mean([h.get(name, 0) for h in history])) for name in losses}
             )
             history.clear()
-    for layer in encoder:
+            whole.train()
+    whole.cpu().eval()
+    for layer in trained:
         parametrize.remove_parametrizations(layer, "weight")
-    network.cpu().eval()
+    for hook, (layer, norm) in zip(hooks, norms.items(), strict=True):
+        hook.remove()
+        layer.load_state_dict(nn.utils.fuse_conv_bn_eval(layer, norm).state_dict())

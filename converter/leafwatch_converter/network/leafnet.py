@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from leafwatch.bundle.manifest import Preprocessing
+
 SIDE = 256
 MASK_SIDE = SIDE // 2
 CONTEXT = 960
 SPOTS = 192
-MEAN = (123.675, 116.28, 103.53)
-DEVIATION = (58.395, 57.12, 57.375)
+INPUT = Preprocessing(
+    width=SIDE, height=SIDE, mean=(123.675, 116.28, 103.53), deviation=(58.395, 57.12, 57.375)
+)
 ENCODER = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 # Each block: first depthwise kernel, expanded width, middle depthwise kernel (0: none).
@@ -93,6 +96,7 @@ class LeafNet(nn.Module):
         self.from_8 = nn.Conv2d(64, 32, 1)
         self.at_8 = nn.Sequential(*_refine(32))
         self.from_4 = nn.Conv2d(32, 32, 1)
+        self.from_picture = nn.Conv2d(3, 32, 4, 4)  # a lesion's edge is a change of colour
         self.at_4 = nn.Sequential(*_refine(32), nn.ConvTranspose2d(32, 2, 2, 2))
         self.crowding = nn.Linear(CONTEXT, 1)
 
@@ -104,7 +108,8 @@ class LeafNet(nn.Module):
         top = self.top(at_32)
         spots = self.spots(at_16 + _double(self.from_32(at_32)))
         decoded = self.at_8(torch.relu(self.from_8(at_8) + _double(self.from_16(spots))))
-        masks = self.at_4(torch.relu(self.from_4(at_4) + _double(decoded)))
+        fine = self.from_4(at_4) + self.from_picture(pictures)
+        masks = self.at_4(torch.relu(fine + _double(decoded)))
         context = top.mean((2, 3))
         strongest = functional.max_pool2d(spots, SIDE // 16).flatten(1)
         return Outputs(masks, context, strongest, self.crowding(context), top)
@@ -126,13 +131,12 @@ def pretrained() -> LeafNet:
         network.encoder_convolutions(), convolutions, norms, strict=False
     ):
         ours.load_state_dict(nn.utils.fuse_conv_bn_eval(theirs, norm).state_dict())
-    for layer in (*network.at_8, *network.at_4[:-1]):
-        if isinstance(layer, nn.Conv2d):
-            nn.init.kaiming_normal_(layer.weight)
     return network
 
 
 def normalise(pictures: Tensor) -> Tensor:
     """A batch of RGB bytes (batch, height, width, 3) as the network's input."""
-    mean, deviation = (torch.tensor(v, device=pictures.device) for v in (MEAN, DEVIATION))
+    mean, deviation = (
+        torch.tensor(v, device=pictures.device) for v in (INPUT.mean, INPUT.deviation)
+    )
     return ((pictures - mean) / deviation).permute(0, 3, 1, 2)

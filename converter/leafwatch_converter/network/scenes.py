@@ -54,6 +54,12 @@ class Scenes:
         for example in everything:
             if example.diseased == 0:
                 self._healthy[example.species].append(example)
+        self._foliage = [
+            example.pixels
+            for example in everything
+            if example.diseased == 0 and example.label != UNKNOWN and not example.cut_out
+            if np.argmax(cv2.mean(example.pixels)) == 1
+        ]
         self._clean_cut_outs = [example for example in self._cut_outs if example.diseased == 0]
 
     def draw(self) -> Scene:
@@ -63,14 +69,16 @@ class Scenes:
             return self.nothing()
         if chance < 0.1:
             return self.crowd()
-        return self.of(self._example())
+        return self.leaf()
 
-    def of(self, example: Example) -> Scene:
-        """The example as taken, among neighbours as in a tile, or pasted on a new background."""
+    def leaf(self) -> Scene:
+        """An example as taken, among neighbours as in a tile, or pasted on a new background."""
         rng = self._rng
-        chance = rng.random()
+        example, chance = self._example(), rng.random()
         taught = None
         if example.cut_out and chance < (0.35 if example.lesions_exact else 0.65):
+            if example.diseased == 0 and rng.random() < 0.12:
+                example = transplant.chewed(example, rng)
             canvas, strength = self._pasted(example), rng.uniform(0.3, 1)
         elif chance > 0.8 and not example.cut_out and self._healthy[example.species]:
             canvas, strength = self._tiled(example), rng.uniform(0, 0.6)
@@ -262,6 +270,10 @@ class Scenes:
     def _background(self) -> Canvas:
         rng = self._rng
         chance = rng.random()
+        if chance < 0.22 and self._foliage:
+            near = window(self._pick(self._foliage), rng, rng.uniform(0.5, 1))
+            blurred = np.asarray(cv2.GaussianBlur(near, (0, 0), rng.uniform(1.5, 4)), np.uint8)
+            return Canvas.of(recolour(blurred, rng, 1), leafless=False)
         if chance < 0.55 and self._corpus.canopies:
             pixels = window(self._pick(self._corpus.canopies), rng, rng.uniform(0.1, 0.5))
             return Canvas.of(recolour(pixels, rng, 1), leafless=False)

@@ -1,4 +1,4 @@
-"""Move real lesions onto healthy leaves, so that the lesion is all that tells the two apart."""
+"""Damage healthy leaves and heal diseased ones, so that the damage is all that tells them apart."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from leafwatch.arrays import Floats, Pixels
+from leafwatch.drawn import blotches
 from leafwatch_converter.network.canvas import LEAF, LESION, Canvas
-from leafwatch_converter.network.examples import Example
+from leafwatch_converter.network.examples import UNKNOWN, Example
 from leafwatch_converter.network.leafnet import SIDE
 
 
@@ -93,3 +94,18 @@ def healed(example: Example) -> Example | None:
     return replace(
         example, pixels=pixels, lesions=clean, lesions_exact=False, diseased=0, taught=None
     )
+
+
+def chewed(example: Example, rng: Generator) -> Example:
+    """A healthy cut-out with ragged, brown-edged holes and bites, as insects leave them."""
+    assert example.leaf is not None
+    height, width = example.leaf.shape
+    side = max(height, width)
+    cells = int(rng.uniform(4, 16) * side / max(*cv2.boundingRect(example.leaf)[2:], 1))
+    field = (blotches(rng, side, cells) + 0.2 * blotches(rng, side, 4 * cells))[:height, :width]
+    level = np.quantile(field[example.leaf > 0], rng.uniform(0.82, 0.97))
+    rim = np.clip((field - level) / rng.uniform(0.1, 0.35) + 1, 0, 1)[..., None]
+    brown = np.array([120, 90, 55]) * rng.uniform(0.4, 1.5)
+    pixels = (example.pixels + rim * (brown - example.pixels)).astype(np.uint8)
+    leaf = example.leaf * (field < level)
+    return replace(example, pixels=pixels, leaf=leaf, lesions=None, label=UNKNOWN, diseased=1)

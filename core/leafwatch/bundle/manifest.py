@@ -110,7 +110,7 @@ class KnownAnswer(Struct, frozen=True, kw_only=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
-    """Every bundle has the parts `network` and `gate`; `classifier` says what else."""
+    """Every bundle has the parts `network`, `gate` and `focus`; `classifier` says what else."""
 
     format: int = FORMAT
     needs: Annotated[str, Meta(pattern=r"^\d{1,6}(\.\d{1,6}){0,3}\Z")] = "0.1.0"

@@ -38,12 +38,18 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--overlays", type=Path, metavar="DIR", help="write the photos with their masks drawn on"
     )
+    parser.add_argument(
+        "--explain",
+        type=Path,
+        metavar="DIR",
+        help="write each step's picture and the feature values",
+    )
     options = parser.parse_intermixed_args(argv)
 
     results = survey(
         options.paths,
         find_bundle(options.model),
-        Outputs(options.masks, options.overlays),
+        Outputs(options.masks, options.overlays, options.explain),
         leaves_across=options.leaves_across,
         progress=not (options.json and sys.stdout.isatty()),
     )

@@ -164,6 +164,6 @@ def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def encode_png(mask: Pixels) -> bytes:
-    """A one-channel mask as a PNG file."""
-    return cv2.imencode(".png", mask)[1].tobytes()
+def encode_png(pixels: Pixels) -> bytes:
+    """A mask or an RGB picture as a PNG file."""
+    return cv2.imencode(".png", pixels if pixels.ndim == 2 else pixels[..., ::-1])[1].tobytes()

@@ -13,13 +13,15 @@ from leafwatch.errors import BundleError, LeafwatchError
 from leafwatch.photos import Photo
 from leafwatch.pipeline import quality, regions
 from leafwatch.pipeline.examination import Examination
-from leafwatch.pipeline.network import Gate, Network, Reading, View
+from leafwatch.pipeline.network import Gate, Linear, Network, Reading, View, decode_matrix
 from leafwatch.pipeline.readers import load_reader
 from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS, MOST_LEAVES_ACROSS, Area
 from leafwatch.pipeline.verdict import Evidence, judge_frame, judge_region
 
 _LEAST_SIDE = 48
 _LEAST_LEAF_SHARE = 0.002
+_LEAST_TILE_SHARE = 0.06
+_BLURRED = 0.5
 _ONE_VIEW_LEAVES = 2.3
 """Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
 _TOO_MANY_IN_VIEW = 4.0
@@ -42,6 +44,7 @@ class Model:
         self.manifest = bundle.manifest
         self.network = Network(bundle.part("network"), self.manifest.input)
         self._gate = Gate.from_bytes(bundle.part("gate"), self.network.feature_count)
+        self._focus = Linear(decode_matrix(bundle.part("focus"), self.network.feature_count))
         self._reader = load_reader(bundle, self.network.feature_count)
 
     def diagnose(
@@ -101,7 +104,7 @@ class Model:
             if across or whole.leaves_across <= _ONE_VIEW_LEAVES:
                 return 1, [self._judge(*self._closest(frame, whole), 1)]
             across = whole.leaves_across
-            if problem := quality.light_problem(whole.fitted) or quality.blur_problem(whole.fitted):
+            if problem := self._picture_problem(whole):
                 return across, unusable(problem)
         if photo.width / across < LEAST_LEAF_PIXELS:
             return across, unusable(
@@ -129,19 +132,28 @@ class Model:
         box = regions.around_leaf(whole.masks, photo.width, photo.height, self.network.side)
         return (box, self._look(frame, box)) if box else (photo.box, whole)
 
+    def _picture_problem(self, view: View) -> str | None:
+        problem = quality.light_problem(view.fitted)
+        if not problem and self._focus(view.features)[-1] > _BLURRED:
+            return "blurred: clean the lens, check the focus and hold the camera still"
+        return problem
+
     def _judge(self, box: Box, view: View, region_count: int) -> tuple[Region, Reading | None]:
         limits, subject = self.manifest.thresholds, self.manifest.subject
         _, other_plant, no_plant = self._gate.kinds(view.features)
-        problem = (
-            quality.light_problem(view.fitted)
-            or quality.blur_problem(view.fitted)
-            or quality.glare_problem(view.fitted, view.masks.covered)
-        )
+        least_leaf = _LEAST_LEAF_SHARE if region_count == 1 else _LEAST_TILE_SHARE
+        leafless = no_plant > limits.no_leaf or view.masks.leaf_share < least_leaf
+        problem = None
+        # Sky and unfocused background between the leaves are no fault of a tiled frame.
+        if region_count == 1 or not leafless:
+            problem = self._picture_problem(view)
+        if not (problem or leafless):
+            problem = quality.glare_problem(view.fitted, view.masks.covered)
         if not problem and view.leaves_across > _TOO_MANY_IN_VIEW:
             problem = f"too far: about {view.leaves_across:.0f} leaves span the view; move closer"
         if problem:
             return Region(box=box, status=Status.UNUSABLE, reason=problem), None
-        if no_plant > limits.no_leaf or view.masks.leaf_share < _LEAST_LEAF_SHARE:
+        if leafless:
             return Region(box=box, status=Status.NO_LEAF, reason=f"no {subject} was found"), None
         reading = self.read(view)
         familiar = (

@@ -8,7 +8,6 @@ from leafwatch.arrays import Pixels
 _DARKEST_HIGHLIGHT = 42
 _LEAST_COLOUR = 5
 _MOST_GLARE = 0.45
-_LEAST_SHARPNESS = 0.13
 
 
 def light_problem(fitted: Pixels) -> str | None:
@@ -32,31 +31,3 @@ def glare_problem(fitted: Pixels, leaf: Pixels) -> str | None:
     if cv2.mean(burnt, leaf)[0] > 255 * _MOST_GLARE:
         return "glare hides the surface: shade it or change the angle"
     return None
-
-
-def blur_problem(fitted: Pixels) -> str | None:
-    if sharpness(fitted) < _LEAST_SHARPNESS:
-        return "blurred: clean the lens, check the focus and hold the camera still"
-    return None
-
-
-def sharpness(fitted: Pixels) -> float:
-    """Fine contrast over coarse, in the worse direction: near 0.06 for a smear, 0.3 when crisp.
-
-    The strongest edges decide, so a plain or unfocused background does not count as blur.
-    """
-    grey = cv2.blur(cv2.cvtColor(fitted, cv2.COLOR_RGB2GRAY), (2, 2))
-
-    def curvature(down: int, across: int) -> float:
-        height, width = grey.shape[0] - 2 * down, grey.shape[1] - 2 * abs(across)
-        before, middle, after = (
-            grey[step * down :, abs(across) + (step - 1) * across :][:height, :width]
-            for step in range(3)
-        )
-        bend = cv2.absdiff(cv2.addWeighted(before, 0.5, after, 0.5, 0), middle)
-        return float(cv2.norm(cv2.multiply(bend, bend, dtype=cv2.CV_16U))) ** 0.5
-
-    return min(
-        curvature(down, across) / (curvature(4 * down, 4 * across) + 1)
-        for down, across in ((0, 1), (1, 0))
-    )

@@ -1,5 +1,9 @@
 """Run a TFLite file on one core, in real numbers whether it is int8 or float."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -16,16 +20,31 @@ from leafwatch.photos import resize
 RUNTIME = "ai_edge_litert" if find_spec("ai_edge_litert") else "tflite_runtime"
 """32-bit Raspberry Pi OS has a wheel for tflite-runtime alone."""
 
+_stderr_lock = threading.Lock()
+
+
+@contextmanager
+def _without_greeting() -> Iterator[None]:
+    """The runtime announces XNNPACK on standard error, and has no setting against it."""
+    with _stderr_lock, open(os.devnull, "wb") as nowhere:
+        stderr = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
 
 class Graph:
     """A TFLite file with one input. Not safe to share between threads."""
 
     def __init__(self, content: bytes) -> None:
         try:
-            self._interpreter = import_module(f"{RUNTIME}.interpreter").Interpreter(
-                model_content=content, num_threads=1
-            )
-            self._interpreter.allocate_tensors()
+            with _without_greeting():
+                runtime = import_module(f"{RUNTIME}.interpreter")
+                self._interpreter = runtime.Interpreter(model_content=content, num_threads=1)
+                self._interpreter.allocate_tensors()
             (self._input,) = self._interpreter.get_input_details()
         except (ValueError, RuntimeError) as error:
             raise BundleError(f"a TFLite part of the model cannot be run here: {error}") from error

@@ -13,6 +13,8 @@ from leafwatch.pipeline.masks import Masks
 _LEAST_VISIBLE_PERCENT = 0.02
 _LEAST_HEALTHY_SHARE = 0.6
 """Of a frame's regions that hold a leaf, or that were too poor to tell."""
+_LEAST_JUDGED_SHARE = 0.1
+"""Of all its regions: one leaf at the edge of a covered lens does not speak for the tree."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def judge_frame(
     leafy = len(regions) - counts[Status.NO_LEAF]
     if diseased:
         status = Status.DISEASED
-    elif healthy and healthy >= _LEAST_HEALTHY_SHARE * leafy:
+    elif healthy >= max(_LEAST_HEALTHY_SHARE * leafy, _LEAST_JUDGED_SHARE * len(regions)):
         status = Status.HEALTHY
     elif healthy or counts[Status.UNSURE]:
         status = Status.UNSURE
@@ -84,7 +86,9 @@ def judge_frame(
     confidences = [r.confidence for r in speaking if r.label == label and r.confidence is not None]
     reason = _commonest([region.reason for region in speaking])
     if status is Status.UNSURE and len(regions) > 1:
-        reason = f"only {healthy} of {leafy} regions could be called healthy; mostly: {reason}"
+        reason = (
+            f"only {healthy} of {len(regions)} regions could be called healthy; mostly: {reason}"
+        )
     measured = [
         (region.severity_percent, share)
         for region, share in zip(regions, leaf_shares, strict=True)

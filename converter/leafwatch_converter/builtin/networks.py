@@ -1,0 +1,114 @@
+"""The two shipped networks: `open`, from openly licensed photos alone, and `orchard`, from all."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from leafwatch.pipeline.masks import LESION
+from leafwatch.pipeline.network import Network
+from leafwatch_converter.builtin.sets import PublicSets
+from leafwatch_converter.network import leafnet
+from leafwatch_converter.network.examples import Corpus, Example
+from leafwatch_converter.network.export import export
+from leafwatch_converter.network.fitting import fit
+from leafwatch_converter.network.leafnet import INPUT
+from leafwatch_converter.network.scenes import Scenes
+
+_CALIBRATION_SCENES = 128
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shares: dict[str, float]
+    """How often each set is drawn from."""
+    steps: int
+    rate: float
+    after: str | None = None
+    """The network that this one starts from, and that labels its lesions."""
+
+
+RECIPES = {
+    "open": Recipe(
+        {
+            "lesions-coffee": 0.24,
+            "lesions-field": 0.29,
+            "guava": 0.22,
+            "pomegranate-leaf": 0.05,
+            "pomegranate-fruit": 0.2,
+        },
+        steps=3750,
+        rate=0.85,
+    ),
+    "orchard": Recipe(
+        {
+            "apple": 0.42,
+            "mango": 0.27,
+            "guava": 0.1,
+            "lesions-coffee": 0.09,
+            "lesions-field": 0.08,
+            "pomegranate-leaf": 0.02,
+            "pomegranate-fruit": 0.02,
+        },
+        steps=5250,
+        rate=0.8,
+        after="open",
+    ),
+}
+
+
+def sets_for(name: str, data: Path, cache: Path) -> PublicSets:
+    return PublicSets(data, cache, open_only=name == "open")
+
+
+def build_network(name: str, data: Path, cache: Path) -> bytes:
+    """The int8 file. Each stage is kept in `cache`, and an interrupted one carries on."""
+    recipe, weights, quantized = RECIPES[name], cache / f"{name}.pt", cache / f"{name}.tflite"
+    if quantized.exists():
+        return quantized.read_bytes()
+    teacher = Network(build_network(recipe.after, data, cache), INPUT) if recipe.after else None
+    corpus = sets_for(name, data, cache).corpus("train", recipe.shares)
+    if not weights.exists():
+        torch.manual_seed(0)
+        network = _load(cache / f"{recipe.after}.pt") if teacher else leafnet.pretrained()
+        fit(
+            network,
+            _with_lesions(corpus, teacher) if teacher else corpus,
+            steps=recipe.steps,
+            rate=recipe.rate,
+            fresh_decoder=not teacher,
+            checkpoint=cache / f"{name}.ckpt",
+            report=lambda step, losses: print(
+                name, step, {k: round(v, 3) for k, v in losses.items()}, flush=True
+            ),
+        )
+        torch.save(network.state_dict(), weights)
+    scenes = Scenes(corpus, seed=1)
+    quantized.write_bytes(
+        export(_load(weights), [scenes.draw().canvas.pixels for _ in range(_CALIBRATION_SCENES)])
+    )
+    return quantized.read_bytes()
+
+
+def _load(weights: Path) -> leafnet.LeafNet:
+    network = leafnet.LeafNet()
+    network.load_state_dict(torch.load(weights))
+    return network
+
+
+def _with_lesions(corpus: Corpus, teacher: Network) -> Corpus:
+    """Model-labelled lesion masks for diseased photos on which people drew none."""
+
+    def labelled(example: Example) -> Example:
+        if not example.spotted:
+            return example
+        height, width = example.pixels.shape[:2]
+        lesions = teacher.look(example.pixels).masks.at_size(width, height) == LESION
+        return (
+            replace(example, lesions=lesions.astype(np.uint8) * 255) if lesions.any() else example
+        )
+
+    return replace(
+        corpus, groups=[[labelled(example) for example in group] for group in corpus.groups]
+    )

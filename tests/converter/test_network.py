@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import torch
+
+from leafwatch.bundle import find_bundle
+from leafwatch.drawn import draw_leaf
+from leafwatch.pipeline.network import Network
+from leafwatch_converter.network.canvas import LEAF, LESION
+from leafwatch_converter.network.examples import Corpus, Example
+from leafwatch_converter.network.export import equalise
+from leafwatch_converter.network.leafnet import INPUT, normalise
+from leafwatch_converter.network.restore import restore
+from leafwatch_converter.network.scenes import Scenes
+
+PIXELS = draw_leaf(1, "blight", side=256).pixels
+BATCH = normalise(torch.from_numpy(PIXELS[None]))
+
+
+def test_a_restored_network_says_what_its_int8_file_says():
+    content = find_bundle("any").part("network")
+    view = Network(content, INPUT).look(PIXELS)
+    with torch.no_grad():
+        outputs = restore(content)(BATCH)
+    features = torch.cat([outputs.context, outputs.spots], dim=1)[0].numpy()
+    assert np.corrcoef(features, view.features)[0, 1] > 0.98
+    assert np.corrcoef(outputs.masks[0, 1].ravel(), view.masks.lesion.ravel())[0, 1] > 0.98
+
+
+def test_equalising_changes_the_weights_and_no_output():
+    network = restore(find_bundle("any").part("network"))
+    with torch.no_grad():
+        before, stem = network(BATCH), network.to_4[0].weight.clone()
+        equalise(network, BATCH)
+        after = network(BATCH)
+    assert not torch.allclose(stem, network.to_4[0].weight, rtol=0.05)
+    for old, new in zip(before, after, strict=True):
+        assert new.numpy() == pytest.approx(old.numpy(), abs=0.01)
+
+
+def test_masks_follow_the_leaf_through_every_kind_of_scene():
+    pixels = np.full((200, 300, 3), (0, 0, 220), np.uint8)
+    pixels[40:160, 50:250] = 0, 200, 0
+    pixels[70:130, 90:170] = 220, 0, 0
+    leaf, lesions = (
+        (inside * 255).astype(np.uint8) for inside in (pixels[..., 2] == 0, pixels[..., 0] > 0)
+    )
+    example = Example(pixels, 1, 0, 1, leaf, lesions, cut_out=True, lesions_exact=True)
+    scenes = Scenes(Corpus([[example]], [1], [0, 1], [], []), seed=0)
+    for _ in range(30):
+        canvas = scenes.leaf().canvas
+        strongest = canvas.pixels.argmax(axis=2)
+        lesion = canvas.targets[..., LESION] > 127
+        assert (strongest[lesion] != 0).sum() <= 0.1 * lesion.sum()
+        assert (strongest[(canvas.targets[..., LEAF] > 127) & ~lesion] == 1).mean() > 0.9
