@@ -27,6 +27,10 @@ class Signed(Struct, frozen=True):
     """Kept as written: the signature covers these exact bytes."""
     signature: bytes
 
+    @classmethod
+    def of(cls, order: Order, signature: bytes) -> "Signed":
+        return cls(Raw(msgspec.json.encode(order)), signature)
+
 
 def read_public_key(pem: str) -> Ed25519PublicKey:
     try:
@@ -35,14 +39,13 @@ def read_public_key(pem: str) -> Ed25519PublicKey:
         key = None
     if not isinstance(key, Ed25519PublicKey):
         raise LeafwatchError(
-            "the public key is not an Ed25519 key, from -----BEGIN PUBLIC KEY to END PUBLIC KEY-----"
+            "the public key must be an Ed25519 key, from -----BEGIN PUBLIC KEY to END PUBLIC KEY"
         )
     return key
 
 
 def sign(order: Order, key: Ed25519PrivateKey) -> Signed:
-    text = msgspec.json.encode(order)
-    return Signed(Raw(text), key.sign(_CONTEXT + text))
+    return Signed.of(order, key.sign(_CONTEXT + msgspec.json.encode(order)))
 
 
 def verify(signed: Signed, key: Ed25519PublicKey | None, node: str) -> Order:

@@ -31,6 +31,7 @@ class Stage(StrEnum):
     QUEUED = "queued"
     SENT = "sent"
     OFFLINE = "offline"
+    REFUSED = "refused"
     SUPERSEDED = "superseded"
     RECALLING = "recalling"
     # The collector alone knows those above; a node reports those below.

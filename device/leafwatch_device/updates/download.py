@@ -60,7 +60,7 @@ class Download:
         )
 
     def add(self, kind: str, chunk: bytes) -> bool:
-        """Keep the chunk if it is exactly the one that comes next; say whether it ended a window."""
+        """Keep the chunk if it is exactly the next one, and say whether it ended a window."""
         parcel = self._current()
         if parcel is None:
             return False

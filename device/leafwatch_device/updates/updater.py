@@ -106,6 +106,10 @@ class Updater:
                 self._report(serial)
 
     def close(self) -> None:
+        """A clean stop counts against neither the model on trial nor the one in use."""
+        if self._trial:
+            with _surviving():
+                self._store.change_job(trials=0)
         self._drop_work()
         self._excuse_active()
 
@@ -123,13 +127,13 @@ class Updater:
                 job = Job(order=order, wants_shadow=offer.shadow)
                 store.change(highest_serial=order.serial, job=job)
                 store.sweep()
+                self._hurry()
         except trust.UntrustedError as error:
             log.warning("refused an order: %s", error)
             detail = str(error)[: wire.MOST_DETAIL]
             refusal = wire.Progress(serial=offer.serial, stage=Stage.FAILED, detail=detail)
             self._publish(wire.PROGRESS, encode(refusal))
             return
-        self._hurry()
         self._report(order.serial)
 
     def _answer(self, ask: wire.Ask) -> None:
@@ -138,7 +142,7 @@ class Updater:
             self._drop_work()
             self._excuse_active()
             self._store.switch()
-        elif stage in (Stage.DOWNLOADING, Stage.WAITING):
+        elif stage in (Stage.DOWNLOADING, Stage.WAITING) and not self.busy:
             self._hurry()
         self._report(ask.serial)
 
@@ -162,6 +166,7 @@ class Updater:
         if not self._download.left:
             self._finish_download(job, self._download)
         elif obstacle := self._download.obstacle(self._allowance()):
+            self._linger_until = 0
             self._enter(job, Stage.WAITING, obstacle)
         else:
             self._enter(job, Stage.DOWNLOADING)

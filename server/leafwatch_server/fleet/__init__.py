@@ -1,0 +1,1 @@
+"""Enrol nodes, and roll models out to them."""

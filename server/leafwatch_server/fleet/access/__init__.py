@@ -1,0 +1,1 @@
+"""Who may reach the broker: certificates, logins and enrolment."""

@@ -1,0 +1,1 @@
+"""Take a model to chosen nodes: canaries first, then waves."""
