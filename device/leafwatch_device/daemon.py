@@ -19,7 +19,7 @@ from leafwatch_device.orders import Orders, Trial
 from leafwatch_device.overrides import Configuration
 from leafwatch_device.schedule import Schedule
 from leafwatch_device.storage.card import Card, free_mb
-from leafwatch_device.storage.outbox import CardFull
+from leafwatch_device.storage.database import CardFull
 from leafwatch_device.updates import Frame, Updater
 from leafwatch_device.uplink.allowance import Allowance
 from leafwatch_device.uplink.courier import Courier
@@ -81,6 +81,7 @@ class Node:
         self.card = card = stack.enter_context(
             closing(Card(settings.state_folder, settings.data.stored_pictures_mb))
         )
+        clock.booted_at = clock.booted_at or card.outbox.booted_at(clock.boot)
         self.allowance = Allowance(settings.data.monthly_mb, card.notes, clock)
         self.link = link = Link(settings, clock)
         stack.callback(lambda: self.allowance.spend(link.take_spent_bytes()))

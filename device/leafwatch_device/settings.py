@@ -154,7 +154,8 @@ class SmsSettings(Struct, frozen=True, kw_only=True):
             raise ValueError('numbers is a list such as ["+91 98765 43210"]')
         template = Template(self.template)
         known = {"node", "disease", "captures"}
-        if not template.is_valid() or set(template.get_identifiers()) - known:
+        is_braced = re.search(r"(?<!\$)\{\w+\}", self.template)
+        if is_braced or not template.is_valid() or set(template.get_identifiers()) - known:
             raise ValueError("template may hold $node, $disease and $captures; $$ is a dollar")
 
 

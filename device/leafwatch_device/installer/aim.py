@@ -12,11 +12,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import cv2
 import msgspec
 
 from leafwatch import LeafwatchError, load_model
-from leafwatch.photos import Photo, encode_jpeg, find_photos, resize
-from leafwatch.pipeline import quality
+from leafwatch.photos import Photo, encode_jpeg, find_photos
 from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS
 from leafwatch_device.cameras.live import LiveCamera
 from leafwatch_device.settings import Settings
@@ -46,19 +46,14 @@ class Viewfinder:
             )
         except (LeafwatchError, OSError) as error:
             return {"error": str(error)}
-        diagnosis, side = examination.diagnosis, self._model.network.side
-        # Sharpness is taken where, and at the scale at which, the network looks.
-        boxes = [region.box for region in diagnosis.regions]
-        middle = min(
-            boxes, key=lambda b: abs(b[0] + b[2] - photo.width) + abs(b[1] + b[3] - photo.height)
-        )
-        fitted = resize(photo.crop(middle, side), side, side)
+        diagnosis = examination.diagnosis
+        blurred = sum((region.reason or "").startswith("blurred") for region in diagnosis.regions)
         sees_leaves = any(examination.readings) or (diagnosis.reason or "").startswith("too far")
         leaf_pixels = round(photo.width / (diagnosis.leaves_across or 1)) if sees_leaves else None
         return {
             "picture": base64.b64encode(encode_jpeg(examination.overlay(_VIEW_SIDE), 75)).decode(),
-            "sharpness": round(100 * quality.sharpness(fitted)),
-            "sharp": quality.blur_problem(fitted) is None,
+            "sharpness": _sharpness(photo),
+            "sharp": 3 * blurred < len(diagnosis.regions),
             "leaf_pixels": leaf_pixels,
             "least_leaf_pixels": LEAST_LEAF_PIXELS,
             "leaves_across": diagnosis.leaves_across,
@@ -73,6 +68,14 @@ class Viewfinder:
         if not (photos := find_photos(Path(folder))):
             raise LeafwatchError(f"there is no photo in {folder}")
         return max(photos, key=lambda path: path.stat().st_mtime)
+
+
+def _sharpness(photo: Photo) -> int:
+    """Fine contrast in the middle of the frame: a number to turn the lens by, with no unit."""
+    grey = cv2.cvtColor(photo.thumbnail(_VIEW_SIDE), cv2.COLOR_RGB2GRAY)
+    down, across = grey.shape[0] // 4, grey.shape[1] // 4
+    middle = grey[down : down * 3 + 1, across : across * 3 + 1]
+    return round(10 * float(cv2.Laplacian(middle, cv2.CV_32F).std()))
 
 
 class AimServer(ThreadingHTTPServer):

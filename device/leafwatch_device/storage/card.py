@@ -7,6 +7,7 @@ from pathlib import Path
 
 from leafwatch import LeafwatchError
 from leafwatch_device.storage import database
+from leafwatch_device.storage.notes import Notes
 from leafwatch_device.storage.outbox import Outbox
 from leafwatch_device.storage.pictures import Pictures
 
@@ -25,8 +26,10 @@ class Card:
             raise LeafwatchError(
                 f"another node is already running on {folder}: stop it, or set another state"
             ) from None
+        self.notes = Notes()
         self.pictures = Pictures(folder / "pictures", stored_pictures_mb * 1e6, self._count_drop)
         self.outbox = Outbox(folder, self.pictures.drop_oldest)
+        self.outbox.notes.dropped_pictures += self.notes.dropped_pictures  # to make its file
         self.notes = self.outbox.notes
 
     def close(self) -> None:

@@ -12,6 +12,8 @@ from leafwatch.files import sync_folder
 
 FORMAT = 1
 _JOURNAL_BYTES = 256 * 1024
+_RESERVE_BYTES = 2**20
+"""Claimed at the start, so that weeks of records still fit when something else fills the card."""
 _TABLES = {
     "records": """seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, boot TEXT NOT NULL,
         uptime REAL NOT NULL, diseased INTEGER NOT NULL, receipted_at REAL, body BLOB NOT NULL""",
@@ -23,12 +25,17 @@ _TABLES = {
 log = logging.getLogger(__name__)
 
 
+class CardFull(LeafwatchError):
+    """There is no room, and nothing left that may be deleted for it."""
+
+
 def is_damage(error: sqlite3.Error) -> bool:
     return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def is_full(error: sqlite3.Error) -> bool:
-    return _code(error) == sqlite3.SQLITE_FULL
+    """A quota or a limit on file size shows as a failed write."""
+    return getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
 
 
 def _code(error: sqlite3.Error) -> int:
@@ -38,19 +45,24 @@ def _code(error: sqlite3.Error) -> int:
 def connect(path: Path) -> sqlite3.Connection:
     """The database, new or checked. A damaged one is replaced by what can be read of it."""
     try:
-        if database := _checked(path):
+        is_emptied = path.exists() and not path.stat().st_size
+        if not is_emptied and (database := _checked(path)):
             return database
         return set_aside(path)
     except sqlite3.Error as error:
-        raise LeafwatchError(f"cannot open the outbox {path}: {error}") from error
+        if is_full(error) and not path.stat().st_size:
+            path.unlink()
+        kind = CardFull if is_full(error) else LeafwatchError
+        raise kind(f"cannot open the outbox {path}: {error}") from error
 
 
 def _checked(path: Path) -> sqlite3.Connection | None:
-    database = sqlite3.connect(path)
+    database = sqlite3.connect(path, timeout=60)
     try:
         # A journal that stays in place lets old records be deleted when the card has no byte free.
         database.execute("PRAGMA journal_mode = PERSIST")
         database.execute("PRAGMA synchronous = FULL")
+        database.execute("PRAGMA secure_delete = OFF")
         database.execute("PRAGMA cache_size = -256")
         found = database.execute("PRAGMA user_version").fetchone()[0]
         sound = database.execute("PRAGMA integrity_check(1)").fetchone()[0] == "ok"
@@ -71,8 +83,13 @@ def _checked(path: Path) -> sqlite3.Connection | None:
             f"BEGIN; {tables} CREATE INDEX IF NOT EXISTS by_receipt ON records (receipted_at);"
             f"PRAGMA user_version = {FORMAT}; COMMIT"
         )
-    with suppress(OSError), open(f"{path}-journal", "ab") as journal:
-        os.posix_fallocate(journal.fileno(), 0, _JOURNAL_BYTES)
+        with suppress(sqlite3.OperationalError), database:
+            database.execute("INSERT INTO notes VALUES (0, zeroblob(?))", [_RESERVE_BYTES])
+            database.execute("DELETE FROM notes WHERE only = 0")
+    # SQLite leaves its free pages as holes, which a full card could not fill.
+    for name, size in ((f"{path}-journal", _JOURNAL_BYTES), (str(path), path.stat().st_size)):
+        with suppress(OSError), open(name, "ab") as file:
+            os.posix_fallocate(file.fileno(), 0, size)
     return database
 
 
@@ -86,8 +103,9 @@ def set_aside(path: Path) -> sqlite3.Connection:
     assert database
     with closing(sqlite3.connect(damaged)) as old, suppress(sqlite3.Error), database:
         old.execute("PRAGMA writable_schema = ON")  # or a file cut short is refused whole
+        old.execute("SELECT * FROM sqlite_master").fetchall()
         for table in _TABLES:
-            _salvage(old, database, table, most_rows=damaged.stat().st_size // 32)
+            _salvage(old, database, table, most_rows=damaged.stat().st_size // 100)
     saved = database.execute("SELECT count(*) FROM records").fetchone()[0]
     log.error("the outbox was damaged: set aside as %s, with %d records saved", damaged, saved)
     return database

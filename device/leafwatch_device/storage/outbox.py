@@ -13,6 +13,7 @@ from leafwatch.diagnosis import Status
 from leafwatch.messages import MessageError, Record
 from leafwatch_device.clock import Moment, repaired
 from leafwatch_device.storage import database
+from leafwatch_device.storage.database import CardFull
 from leafwatch_device.storage.notes import Notes
 
 FILE_NAME = "outbox.sqlite"
@@ -23,10 +24,6 @@ _EVICTED_AT_ONCE = 4
 Statement = tuple[str, Sequence[object]]
 
 log = logging.getLogger(__name__)
-
-
-class CardFull(LeafwatchError):
-    """There is no room, and nothing left that may be deleted for it."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Outbox:
         """`drop_picture` frees room on a full card, and says whether it could."""
         self.path = folder / FILE_NAME
         self._drop_picture = drop_picture
-        self._database = database.connect(self.path)
+        self._database = self._connect()
         self.notes = Notes()
         """Saved with every commit."""
         for (body,) in self._read("SELECT CAST(body AS BLOB) FROM notes"):
@@ -116,6 +113,10 @@ class Outbox:
             ("INSERT OR REPLACE INTO boots VALUES (?, ?)", [boot, booted_at]),
         )
 
+    def booted_at(self, boot: str) -> float | None:
+        rows = self._read("SELECT booted_at FROM boots WHERE boot = ?", boot)
+        return rows[0][0] if rows else None
+
     def seen(self, path: bytes) -> Seen | None:
         rows = self._read("SELECT stamp, digest FROM seen WHERE path = ?", path)
         return Seen(path, *rows[0]) if rows else None
@@ -125,6 +126,14 @@ class Outbox:
 
     def save_notes(self) -> None:
         self._commit()
+
+    def _connect(self) -> sqlite3.Connection:
+        while True:
+            try:
+                return database.connect(self.path)
+            except CardFull:
+                if not self._drop_picture():
+                    raise
 
     def _entries(self, condition: str, position: int) -> Iterator[Entry]:
         query = (

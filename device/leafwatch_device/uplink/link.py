@@ -25,6 +25,7 @@ _CONNECT_SECONDS = 60
 _ACKNOWLEDGE_SECONDS = 120
 """A chunk crosses the slowest GPRS link in this time, so longer silence means a dead link."""
 _STEADY_SECONDS = 30
+_TICK_SECONDS = 10
 _MOST_EVENTS = 1000
 
 # OpenSSL's numbers, for which Python has no names.
@@ -166,8 +167,8 @@ class Link:
         began = self._progress_at = time.monotonic()
         client.loop_start()
         try:
-            while not ended.wait(10) and not self._closing.is_set():
-                self._spend(_PING_BYTES * 10 / self._broker.keepalive_seconds)
+            while not ended.wait(_TICK_SECONDS) and not self._closing.is_set():
+                self._spend(_PING_BYTES * _TICK_SECONDS / self._broker.keepalive_seconds)
                 waiting = self._unacknowledged or not self.is_up
                 if waiting and time.monotonic() - self._progress_at > _ACKNOWLEDGE_SECONDS:
                     raise TimeoutError("the broker has gone silent")
