@@ -1,0 +1,1 @@
+"""Raising alerts, and telling people and machines of them."""

@@ -1,0 +1,1 @@
+"""The broker side of the server: messages in, receipts and commands out."""

@@ -1,0 +1,1 @@
+"""A small orchard on one machine: a broker, the collector and three nodes."""

@@ -1,0 +1,1 @@
+"""The dashboard's routes, a module for each group of pages."""
