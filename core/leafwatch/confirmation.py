@@ -8,7 +8,8 @@ from typing import NamedTuple
 from leafwatch.diagnosis import Region, Status
 from leafwatch.messages import Record
 
-_SAME_OUTLINE_BITS = 8
+_SAME_OUTLINE_OVERLAP = 0.65
+_WIND_BITS = 3
 _SAME_PLACE_OVERLAP = 0.15
 _HEALTHY_FRAMES_PER_SIGHTING = 4
 
@@ -103,7 +104,9 @@ def _same_leaf(one: Region, other: Region, tiled: bool) -> bool:
         return False
     if tiled or not (one.outline and other.outline):
         return True
-    return (int(one.outline, 16) ^ int(other.outline, 16)).bit_count() <= _SAME_OUTLINE_BITS
+    first, second = int(one.outline, 16), int(other.outline, 16)
+    both, either = (first & second).bit_count(), (first | second).bit_count()
+    return either - both <= _WIND_BITS or both >= _SAME_OUTLINE_OVERLAP * either
 
 
 def _grew(leaf: list[_Sighting]) -> bool:

@@ -18,6 +18,8 @@ from leafwatch.errors import LeafwatchError
 from leafwatch.files import sync_folder
 from leafwatch.messages import Resend
 from leafwatch_server.days import HOUR
+from leafwatch_server.fleet.folder import FleetFolder
+from leafwatch_server.fleet.setup import readdress
 from leafwatch_server.settings import FILE_NAME, read_settings
 from leafwatch_server.site import DATABASE_FILE, Site
 from leafwatch_server.store import commands, orchard
@@ -81,6 +83,8 @@ def restore(file: Path, folder: Path) -> int:
                 shutil.move(part, folder)
         else:
             draft.rename(folder)
+    if (fleet := FleetFolder(folder)).address_file.exists():
+        readdress(fleet, None, None)  # the broker's configuration names the folder
     os.sync()
     return len(nodes)
 

@@ -13,7 +13,8 @@ ID = "0" * 32
 READS = f"""/ /blocks/1 /blocks/1/report /trees/1 /nodes/a /visits /alerts /review /check /records
 /more /rejects /rejects/1 /review/corrections.zip /export/diagnoses.csv /export/sprays.csv /fleet
 /diagnoses/{ID} /diagnoses/{ID}/crop.jpg /diagnoses/{ID}/regions/0.jpg"""
-CHANGES = f"""/blocks/1/name /nodes/a/capture /nodes/a/place /nodes/a/retire /diagnoses/{ID}/fetch
+CHANGES = f"""/blocks/1/name /trees/1/node /nodes/a/capture /nodes/a/place /nodes/a/retire
+/diagnoses/{ID}/fetch
 /alerts/1/snooze /alerts/1/confirm /review /sprays /sprays/1/delete /api/v1/sprays /api/v1/reviews
 /api/v1/alerts/1/confirm /api/v1/alerts/1/snooze /api/v1/nodes/a/commands"""
 

@@ -171,6 +171,16 @@ def test_the_visit_list_says_why(site, admin):
     }
 
 
+def test_a_swapped_in_node_takes_over_the_tree(site, admin):
+    plant(site, old="North")
+    feed(site, batch("old", record("rust", ago=60)), batch("new", record()))
+    page = admin.post("/trees/1/node", data={"name": "new"}).text
+    assert "Node new" in page and "Rust" in page
+    assert [(b.name, b.nodes_expected, b.days[-1].frames > 0) for b in blocks(site).values()] == [
+        ("North", 1, True)
+    ]
+
+
 def test_buttons_queue_commands_for_the_node(site, admin):
     feed(site, batch("a", one := record()))
     assert "waiting for the node" in admin.post("/nodes/a/capture").text

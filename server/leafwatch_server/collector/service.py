@@ -5,7 +5,8 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import Self, TypeVarTuple
 
 from paho.mqtt.client import MQTTMessage
 
@@ -16,10 +17,13 @@ from leafwatch_server.alerts.delivery import Courier
 from leafwatch_server.alerts.episodes import Episodes
 from leafwatch_server.collector import intake
 from leafwatch_server.collector.link import Link
+from leafwatch_server.fleet.dispatch import Dispatcher
 from leafwatch_server.site import Site
 from leafwatch_server.store import commands, pictures
 
 log = logging.getLogger(__name__)
+
+_Arguments = TypeVarTuple("_Arguments")
 
 _TICK_SECONDS = 0.5
 _MOST_BUSY_SHARE = 0.02
@@ -41,6 +45,7 @@ class Collector:
             persistent=not shared,
         )
         self._courier = Courier(site)
+        self._fleet = Dispatcher(site.database, partial(self.link.publish, qos=0))
         self._stop = threading.Event()
         self._threads = [
             threading.Thread(target=self.link.run, args=(self._take, self._stop), daemon=True),
@@ -74,9 +79,17 @@ class Collector:
     def _take(self, received: list[MQTTMessage]) -> None:
         try:
             pairs = [(message.topic, message.payload) for message in received]
-            intake.take(self.site.database, pairs, self.link.publish)
+            batches = intake.take(self.site.database, pairs, self.link.publish)
         except Exception:
             log.exception("A batch was not stored; its nodes will send it again")
+            return
+        for batch in batches:
+            online = {node: None for node, present in batch.presences.items() if present}
+            beats = {node: beat for node, (beat, _) in batch.heartbeats.items()}
+            for node, beat in (online | beats).items():
+                _attempt(self._fleet.heard, node, beat)
+            for update in batch.updates:
+                _attempt(self._fleet.receive, *update)
 
     def _compete(self) -> None:
         while not self._stop.is_set():
@@ -101,11 +114,16 @@ class Collector:
             if since:
                 announcer.update(now, since)
 
+        def roll_out(_: float) -> None:
+            if link.connected_at:
+                self._fleet.tick()
+
         def prune(now: float) -> None:
             with site.database.writing() as db:
                 pictures.prune(db, site.settings.pictures, now)
 
-        periods: dict[Callable[[float], None], float] = {self._command: 0, watch: 1, prune: 600}
+        periods: dict[Callable[[float], None], float]
+        periods = {self._command: 0, roll_out: 0, watch: 1, prune: 600}
         due = dict.fromkeys(periods, 0.0)
         self._courier.redirect(time.time())
         self.leading = True
@@ -113,7 +131,7 @@ class Collector:
             for duty, period in periods.items():
                 if time.monotonic() >= due[duty]:
                     began = time.thread_time()
-                    _attempt(duty)
+                    _attempt(duty, time.time())
                     rest = min((time.thread_time() - began) / _MOST_BUSY_SHARE, 60)
                     due[duty] = time.monotonic() + max(period, rest)
 
@@ -131,11 +149,11 @@ class Collector:
         """Apart from the other duties, since a mail server can take a minute to answer."""
         while not self._stop.wait(2 * _TICK_SECONDS):
             if self.leading:
-                _attempt(self._courier.deliver)
+                _attempt(self._courier.deliver, time.time())
 
 
-def _attempt(duty: Callable[[float], None]) -> None:
+def _attempt(duty: Callable[[*_Arguments], None], *arguments: *_Arguments) -> None:
     try:
-        duty(time.time())
+        duty(*arguments)
     except Exception:
-        log.exception("A duty failed, and will be tried again")
+        log.exception("%s failed", duty.__name__)

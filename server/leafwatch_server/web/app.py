@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 
 from leafwatch import LeafwatchError, __version__
+from leafwatch_server.fleet import routes as fleet
 from leafwatch_server.site import Site
 from leafwatch_server.web import api, monitoring, render
 from leafwatch_server.web.access import LOGGED_IN
@@ -35,7 +36,7 @@ def create_app(
     app.add_middleware(Guard, loopback_only=without_login)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(login.router, include_in_schema=False)
-    for pages in (orchard, trees, alerts, review, check, records):
+    for pages in (orchard, trees, alerts, review, check, records, fleet):
         app.include_router(pages.router, dependencies=LOGGED_IN, include_in_schema=False)
     app.include_router(api.router, dependencies=LOGGED_IN)
     app.include_router(monitoring.router)

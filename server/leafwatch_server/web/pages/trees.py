@@ -103,6 +103,17 @@ def _charts(
     return [chart(samples, marks) for samples in series]
 
 
+@router.post("/trees/{tree_id}/node")
+def swap(site: CurrentSite, _: Admin, tree_id: Id, name: Annotated[str, Form()]) -> Response:
+    with site.database.writing() as db:
+        tree = found(orchard.find_tree(db, tree_id), "tree")
+        new = found(orchard.find_node(db, name.strip()), "node")
+        for old in orchard.nodes_on(db, [tree_id]):
+            orchard.retire(db, old.name)
+        orchard.place(db, new.name, tree.block, tree.name)
+    return see(f"/trees/{tree_id}")
+
+
 @router.get("/nodes/{name}")
 def node(db: Reading, name: str) -> Response:
     return see(f"/trees/{found(orchard.find_node(db, name), 'node').tree_id}")
