@@ -56,16 +56,19 @@ class Tasks(nn.Module):
         sick = functional.binary_cross_entropy_with_logits(
             health[:, 0], diseased.clamp(0.02, 0.98), reduction="none"
         )
+        by_crop = [
+            _cross_entropy(logits, torch.where(species == index, label, UNKNOWN))
+            for index, logits in enumerate(crops)
+            if logits.shape[1]
+        ]
+        off_scale = functional.smooth_l1_loss(outputs.crowding[:, 0], column("crowding"), beta=0.3)
         losses = {
             "health": 0.7 * (sick * (diseased != UNKNOWN)).mean(),
             "species": 0.5 * _cross_entropy(plants, species),
-            "class": torch.stack([
-                _cross_entropy(logits, torch.where(species == index, label, UNKNOWN))
-                for index, logits in enumerate(crops) if logits.shape[1]
-            ]).sum(),
-            "crowding": functional.smooth_l1_loss(outputs.crowding[:, 0], column("crowding"), beta=0.3) * 0.7,
+            "class": torch.stack(by_crop).sum(),
+            "crowding": 0.7 * off_scale,
             **_mask_losses(outputs.masks, scenes, column("spotted")),
-        }  # fmt: skip
+        }
         taught = {index: s.taught for index, s in enumerate(scenes) if s.taught is not None}
         if taught:
             wanted = torch.from_numpy(np.stack(list(taught.values()))).to(features.device)
@@ -140,15 +143,15 @@ def fit(
     """Train `network` in place for `steps` batches, on a GPU where there is one.
 
     A `fresh_decoder` is trained with batch norm, folded in at the end: without it, most of its
-    units die in the first steps. With a `checkpoint` file, an interrupted run carries on from where it was last saved.
+    units die in the first steps. With a `checkpoint` file, an interrupted run carries on.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     tasks = Tasks(corpus.classes)
-    stem, *trained = network.encoder_convolutions()
-    stem.requires_grad_(False)  # its picture-sized gradient is a sixth of the work
-    decoder = [
-        m for m in network.modules() if isinstance(m, nn.Conv2d) and m not in (stem, *trained)
-    ]
+    # The first layers' picture-sized gradients are much of the work, and gain the least.
+    (network.to_4[0] if fresh_decoder else network.to_4).requires_grad_(False)
+    encoder = list(network.encoder_convolutions())
+    trained = [layer for layer in encoder if layer.weight.requires_grad]
+    decoder = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m not in encoder]
     norms = {layer: nn.BatchNorm2d(layer.out_channels) for layer in decoder if fresh_decoder}
     hooks = [
         layer.register_forward_hook(lambda layer, _, out: norms[layer](out)) for layer in norms
@@ -188,7 +191,10 @@ def fit(
     for step in tqdm(range(schedule.last_epoch + 1, steps + 1), desc="training", disable=None):
         batch = [scenes.draw() for _ in range(BATCH)]
         pictures = torch.from_numpy(np.stack([scene.canvas.pixels for scene in batch])).to(device)
-        losses = tasks(network(normalise(pictures)), batch)
+        outputs = network(normalise(pictures))
+        for maps in (outputs.masks, outputs.top):  # mixed layouts make the backward pass crawl
+            maps.register_hook(lambda slope: slope.contiguous(memory_format=torch.channels_last))  # type: ignore[no-untyped-call]
+        losses = tasks(outputs, batch)
         optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(whole.parameters(), 5)
@@ -202,11 +208,9 @@ def fit(
                     f"{checkpoint}.new",
                 )
                 Path(f"{checkpoint}.new").replace(checkpoint)
-            report(
-                step, {name: float(np.mean([h.get(name, 0) for h in history])) for name in losses}
-            )
+            means = {name: float(np.mean([h.get(name, 0) for h in history])) for name in losses}
+            report(step, means)
             history.clear()
-            whole.train()
     whole.cpu().eval()
     for layer in trained:
         parametrize.remove_parametrizations(layer, "weight")

@@ -77,8 +77,8 @@ class Scenes:
         example, chance = self._example(), rng.random()
         taught = None
         if example.cut_out and chance < (0.35 if example.lesions_exact else 0.65):
-            if example.diseased == 0 and rng.random() < 0.12:
-                example = transplant.chewed(example, rng)
+            if example.diseased == 0 and rng.random() < 0.2:
+                example = self._pick([transplant.chewed, transplant.withered])(example, rng)
             canvas, strength = self._pasted(example), rng.uniform(0.3, 1)
         elif chance > 0.8 and not example.cut_out and self._healthy[example.species]:
             canvas, strength = self._tiled(example), rng.uniform(0, 0.6)

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from leafwatch.arrays import Floats, Pixels
 from leafwatch.drawn import blotches
+from leafwatch.photos import resize
 from leafwatch_converter.network.canvas import LEAF, LESION, Canvas
 from leafwatch_converter.network.examples import UNKNOWN, Example
 from leafwatch_converter.network.leafnet import SIDE
@@ -109,3 +110,23 @@ def chewed(example: Example, rng: Generator) -> Example:
     pixels = (example.pixels + rim * (brown - example.pixels)).astype(np.uint8)
     leaf = example.leaf * (field < level)
     return replace(example, pixels=pixels, leaf=leaf, lesions=None, label=UNKNOWN, diseased=1)
+
+
+def withered(example: Example, rng: Generator) -> Example:
+    """A healthy cut-out as a dead leaf: brown, crinkled and rolled narrow. It is still a leaf."""
+    assert example.leaf is not None
+    height, width = example.leaf.shape
+    side = max(height, width)
+    creases = 1 + 0.18 * blotches(rng, side, 14) + 0.12 * blotches(rng, side, 70)
+    brown = np.array([1.3, 1, 0.7]) ** rng.uniform(0.3, 1.5) * rng.uniform(0.4, 1.3)
+    shade = example.pixels.mean(axis=2) * creases[:height, :width]
+    pixels = np.clip(shade[..., None] * brown, 0, 255).astype(np.uint8)
+    narrow = width, int(height * rng.uniform(0.3, 1))
+    return replace(
+        example,
+        pixels=resize(pixels, *narrow),
+        leaf=resize(example.leaf, *narrow),
+        lesions=None,
+        label=UNKNOWN,
+        diseased=1,
+    )

@@ -14,13 +14,14 @@ from leafwatch.photos import Photo
 from leafwatch.pipeline import quality, regions
 from leafwatch.pipeline.examination import Examination
 from leafwatch.pipeline.network import Gate, Linear, Network, Reading, View, decode_matrix
-from leafwatch.pipeline.readers import load_reader
+from leafwatch.pipeline.readers import finest_side, load_reader
 from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS, MOST_LEAVES_ACROSS, Area
 from leafwatch.pipeline.verdict import Evidence, judge_frame, judge_region
 
 _LEAST_SIDE = 48
 _LEAST_LEAF_SHARE = 0.002
 _LEAST_TILE_SHARE = 0.06
+_WELL_KNOWN = 0.9
 _BLURRED = 0.5
 _ONE_VIEW_LEAVES = 2.3
 """Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
@@ -45,6 +46,7 @@ class Model:
         self.network = Network(bundle.part("network"), self.manifest.input)
         self._gate = Gate.from_bytes(bundle.part("gate"), self.network.feature_count)
         self._focus = Linear(decode_matrix(bundle.part("focus"), self.network.feature_count))
+        self._crop_side = finest_side(self.manifest)
         self._reader = load_reader(bundle, self.network.feature_count)
 
     def diagnose(
@@ -118,7 +120,7 @@ class Model:
         return across, [self._judge(box, self._look(frame, box), len(boxes)) for box in boxes]
 
     def _look(self, frame: _Frame, box: Box) -> View:
-        pixels = frame.photo.crop(box, self.network.side)
+        pixels = frame.photo.crop(box, self._crop_side)
         if frame.ignore:
             hidden = regions.ignored(
                 box, pixels.shape, frame.ignore, frame.photo.width, frame.photo.height
@@ -140,8 +142,10 @@ class Model:
 
     def _judge(self, box: Box, view: View, region_count: int) -> tuple[Region, Reading | None]:
         limits, subject = self.manifest.thresholds, self.manifest.subject
-        _, other_plant, no_plant = self._gate.kinds(view.features)
-        least_leaf = _LEAST_LEAF_SHARE if region_count == 1 else _LEAST_TILE_SHARE
+        known, other_plant, no_plant = self._gate.kinds(view.features)
+        # A grower's own crop may be something that the mask misses, but that the gate knows well.
+        least_alone = _LEAST_LEAF_SHARE if known < _WELL_KNOWN else 0
+        least_leaf = least_alone if region_count == 1 else _LEAST_TILE_SHARE
         leafless = no_plant > limits.no_leaf or view.masks.leaf_share < least_leaf
         problem = None
         # Sky and unfocused background between the leaves are no fault of a tiled frame.

@@ -57,7 +57,7 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
         status=status,
         label=label,
         confidence=round(confidence, 3),
-        severity_percent=None if unseen else round(severity, 2),
+        severity_percent=None if unseen or not evidence.masks.leaf_share else round(severity, 2),
         reason=reason,
         outline=evidence.masks.outline(),
     )
