@@ -103,7 +103,10 @@ class Node:
         self.pager = Pager(settings, hardware.modem, card.outbox, clock)
         self.schedule = Schedule(settings)
         self._capture_at = self._heartbeat_at = self._heard_at = clock.uptime()
+        self._commands: list[bytes] = []
         self._reported: object = None
+        self._reported_backlog = 0
+        self._logged: list[str] = []
         self._card_problem: str | None = None
         self._is_clock_suspect = self._awaits_time = False
 
@@ -167,9 +170,12 @@ class Node:
                 self.orders.keep(self.trial)
                 self.trial = None
         elif event.kind == topics.COMMAND:
-            return self.orders.obey(event.payload, self.trial)
+            self._commands.append(event.payload)
         elif event.kind.startswith("update/"):
             self.updater.receive(event.kind, event.payload)
+        while self._commands and not self.trial:  # they wait until a trial has succeeded
+            if following := self.orders.obey(self._commands.pop(0)):
+                return following
         return None
 
     def _capture(self) -> None:
@@ -225,8 +231,6 @@ class Node:
         return True
 
     def _finish_once(self) -> None:
-        if self.lookout.problem:
-            log.error("%s", self.lookout.problem)
         if backlog := self.card.outbox.backlog():
             log.warning("the collector was not reached: %d records wait for the next run", backlog)
             self.pager.finish()
@@ -235,12 +239,15 @@ class Node:
         self.link.publish(topics.PRESENCE, messages.encode(Presence(online=online)), retain=True)
 
     def _beat(self) -> None:
-        """A heartbeat goes on time, and at once when the model or the problems change."""
+        """On time, and at once when the model or the problems change or a backlog has drained."""
         problems, manifest = self._problems(), self.lookout.model.manifest
         notes, uptime = self.card.notes, self.clock.uptime()
         report = (self.lookout.model.bundle.id, problems)
-        if not self.link.is_up or (report == self._reported and uptime < self._heartbeat_at):
+        has_drained = self._reported_backlog > 1 and not self.card.outbox.has_backlog()
+        is_due = has_drained or report != self._reported or uptime >= self._heartbeat_at
+        if not (is_due and self.link.is_up):
             return
+        self._reported_backlog = self.card.outbox.backlog()
         wait = self.settings.broker.heartbeat_seconds
         self._reported, self._heartbeat_at = report, uptime + wait
         if self._once:
@@ -260,7 +267,7 @@ class Node:
             battery_percent=self.board.battery_percent(),
             signal_percent=self.pager.signal_percent,
             disk_free_mb=free_mb(self.card.folder),
-            backlog=self.card.outbox.backlog(),
+            backlog=self._reported_backlog,
             dropped_records=notes.dropped_records,
             dropped_pictures=notes.dropped_pictures,
             month_kb=notes.month_bytes // 1000,
@@ -271,7 +278,11 @@ class Node:
 
     def _problems(self) -> list[str]:
         found = [self.lookout.problem, self._card_problem, self.pager.problem]
-        return [*filter(None, found), *self.card.problems()]
+        problems = [*filter(None, found), *self.card.problems()]
+        for problem in set(problems) - set(self._logged):
+            log.error("%s", problem)
+        self._logged = problems
+        return problems
 
     def _recent_frames(self, count: int) -> Iterable[Frame]:
         camera = self.settings.camera

@@ -49,21 +49,17 @@ class Orders:
     allowance: Allowance
     publish: Callable[[str, bytes], None]
 
-    def obey(self, payload: bytes, trial: Trial | None) -> Trial | None:
+    def obey(self, payload: bytes) -> Trial | None:
         """Answer one command. A change of settings is returned instead, to be tried."""
         try:
             command_id = messages.decode(payload, _AnyCommand).id
         except MessageError as error:
             log.warning("an unreadable command is ignored: %s", error)
             return None
-        if trial and trial.command == command_id:
-            return None
         if not self.repeat_answer(command_id):
             try:
                 action = messages.decode(payload, Command).action
                 if isinstance(action, Configure):
-                    if trial:
-                        raise LeafwatchError("another change of settings is on trial: try again")
                     changed = self.configuration.changed(action.settings)
                     # This stands unless the trial succeeds, so a power cut reverts it too.
                     self._remember(Outcome(command=command_id, ok=False, detail=REVERTED))

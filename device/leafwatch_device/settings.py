@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import os
 import re
 import ssl
 import tomllib
@@ -193,7 +194,7 @@ def read_tables(path: Path) -> dict[str, Any]:
         ) from None
     for table, key in ((tables, "state"), (tables, "model"), (tables.get("camera"), "folder")):
         if isinstance(table, dict) and isinstance(table.get(key), str) and table[key]:
-            beside = path.absolute().parent / Path(table[key]).expanduser()
+            beside = path.absolute().parent / os.path.expanduser(table[key])
             if key != "model" or beside.is_file():
                 table[key] = str(beside)
     return tables

@@ -53,6 +53,19 @@ def test_new_settings_take_effect_and_outlast_a_restart(node, peer):
     assert Configuration.load(node.config).settings.broker.heartbeat_seconds == 777
 
 
+def test_a_command_that_arrives_during_a_trial_waits_for_it(node, peer):
+    peer.gives_receipts = False
+    for letter, megabytes in (("a", 7), ("b", 9)):
+        command = messages.Command(
+            id=letter * 32, action=Configure({"data": {"monthly_mb": megabytes}})
+        )
+        peer.publish(topics.COMMAND, messages.encode(command))
+        node.wait_for_log("connected", 2)
+    peer.gives_receipts = True
+    wait_until(lambda: sum(o.ok for o in peer.all(topics.OUTCOME, messages.Outcome)) >= 2)
+    assert Configuration.load(node.config).settings.data.monthly_mb == 9
+
+
 def test_a_change_that_cuts_the_link_reverts_itself(node, peer, broker):
     outcome = peer.order(Configure({"broker": {"port": free_port(), "patience_seconds": 1}}))
     assert not outcome.ok and "old ones are back" in outcome.detail

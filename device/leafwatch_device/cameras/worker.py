@@ -49,15 +49,15 @@ def pi_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
         stream = {"size": (settings.width, settings.height), "format": "BGR888"}
         camera.configure(camera.create_still_configuration(main=stream, controls=controls))
         camera.start()
-        if can_focus and not settings.focus_metres:
-            try:
-                camera.autofocus_cycle(wait=settings.deadline_seconds / 2)
-            except TimeoutError:  # the job would stay queued, ahead of every capture
-                camera.cancel_all_and_flush()
-        for _ in range(_SETTLE_FRAMES):
-            with camera.captured_request(wait=settings.deadline_seconds):
-                pass
         while True:
+            if can_focus and not settings.focus_metres:
+                try:
+                    camera.autofocus_cycle(wait=settings.deadline_seconds / 2)
+                except TimeoutError:  # the job would stay queued, ahead of every capture
+                    camera.cancel_all_and_flush()
+            for _ in range(_SETTLE_FRAMES):
+                with camera.captured_request(wait=settings.deadline_seconds):
+                    pass
             with camera.captured_request(wait=settings.deadline_seconds, flush=True) as request:
                 image = Image.fromarray(request.make_array("main"))
             yield image

@@ -10,7 +10,7 @@ from leafwatch import LeafwatchError
 
 _SERVICE = "org.freedesktop.ModemManager1"
 _MODEM = f"{_SERVICE}.Modem"
-_LOCKED, _REGISTERED = 2, 8
+_LOCKED, _DISABLED, _REGISTERED = 2, 3, 8
 
 
 class ModemError(LeafwatchError):
@@ -47,7 +47,9 @@ class ModemManager:
         return Reception(signal, is_registered=state >= _REGISTERED, needs_pin=state == _LOCKED)
 
     def send(self, number: str, text: str) -> None:
-        modem, _ = self._find()
+        modem, properties = self._find()
+        if properties["State"]["data"] == _DISABLED:  # as after a reset, with no data link to raise
+            self._call(modem, _MODEM, "Enable", "b", "true")
         fields = ("2", "number", "s", number, "text", "s", text)
         (sms,) = self._call(modem, f"{_MODEM}.Messaging", "Create", "a{sv}", *fields)
         try:

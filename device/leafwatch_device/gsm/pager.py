@@ -101,7 +101,7 @@ class Pager:
             self._modem.send(owed.number, owed.text)
         except ModemError as error:
             self.problem = f"a text could not be sent: {error}"
-            log.error("%s", self.problem)
+            log.warning("%s", self.problem)
             self._failures += 1
             if self._failures % _FAILURES_BEFORE_RESET == 0:
                 with suppress(ModemError):

@@ -167,7 +167,7 @@ class Link:
         began = self._progress_at = time.monotonic()
         client.loop_start()
         try:
-            while not ended.wait(_TICK_SECONDS) and not self._closing.is_set():
+            while not (self._closing.is_set() or ended.wait(_TICK_SECONDS)):
                 self._spend(_PING_BYTES * _TICK_SECONDS / self._broker.keepalive_seconds)
                 waiting = self._unacknowledged or not self.is_up
                 if waiting and time.monotonic() - self._progress_at > _ACKNOWLEDGE_SECONDS:
