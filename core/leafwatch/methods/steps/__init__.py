@@ -1,0 +1,1 @@
+"""One image operation a file: arrays in, arrays or named values out."""
