@@ -173,6 +173,7 @@ def running(*arguments, **options):
             yield process
         finally:
             process.terminate()
+            process.wait(60)
 
 
 def address_of(process):

@@ -131,7 +131,7 @@ def test_the_orchard_updates_live_and_says_when_it_cannot(site, page):
 
 def test_no_page_is_wider_than_a_phone(site, page):
     plant(site, **{"n" * 64: "W" * 80})
-    one, sent = pictured("n" * 64, "a_long_label_" * 9)
+    _, sent = pictured("n" * 64, "a_long_label_" * 9)
     feed(site, *sent, *outbreak(), heartbeat("n" * 64, battery_percent=3))
     Episodes(site).update(time.time(), 0)
     for path in [

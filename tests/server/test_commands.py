@@ -43,8 +43,6 @@ def test_init_gives_a_login_and_a_broker_that_still_work_after_a_restore(tmp_pat
         assert (second / private).stat().st_mode & 0o077 == 0, private
     config = second / "broker/mosquitto.conf"
     assert "my data" not in config.read_text()
-    # The nodes' listener would face the network.
-    config.write_text(re.sub(r"(?m)^(listener \d+)$", r"\1 127.0.0.1", config.read_text()))
     with (
         Mosquitto(tmp_path / "log", port=port, config=config),
         Site.open(second) as site,

@@ -37,15 +37,14 @@ class Guard:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         megabytes = MAX_UPLOAD_MB if scope["path"].startswith(_UPLOAD_PATHS) else _MAX_FORM_MB
-        too_large = HTTPException(413, f"That is past the limit of {megabytes} MB")
         declared, received = int(Headers(scope=scope).get("Content-Length", 0)), 0
 
         async def limited() -> Message:
             nonlocal received
-            if max(declared, received) > megabytes * 10**6:
-                raise too_large
-            message = await receive()
+            message = {} if declared > megabytes * 10**6 else await receive()
             received += len(message.get("body", b""))
+            if max(declared, received) > megabytes * 10**6:
+                raise HTTPException(413, f"That is past the limit of {megabytes} MB")
             return message
 
         async def with_headers(message: Message) -> None:
