@@ -1,6 +1,7 @@
 """The fleet's part of the schema."""
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -32,7 +33,7 @@ bundles = Table(
     Column("id", Text, primary_key=True),
     Column("name", Text, nullable=False),
     Column("manifest", LargeBinary, nullable=False),
-    Column("parcels", Text, nullable=False),
+    Column("parcels", JSON, nullable=False),
     Column("file", LargeBinary, nullable=False),  # whole, with the examples that `train` replays
 )
 
@@ -50,7 +51,7 @@ rollouts = Table(
     Column("serial", BigInteger, nullable=False, unique=True),
     Column("bundle_id", Text, ForeignKey("fleet_bundles.id"), nullable=False),
     Column("created_at", Double, nullable=False),
-    Column("policy", Text, nullable=False),
+    Column("policy", JSON, nullable=False),
     Column("state", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("cleared", Boolean, nullable=False),
@@ -65,7 +66,7 @@ targets = Table(
     Column("wave", Integer),
     Column("stage", Text, nullable=False),
     Column("detail", Text, nullable=False),
-    Column("shadow", Text),
+    Column("shadow", JSON(none_as_null=True)),
     Column("forgiven", Boolean, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("remaining", BigInteger, nullable=False),

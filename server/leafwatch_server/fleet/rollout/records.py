@@ -32,7 +32,7 @@ def add_bundle(db: Connection, bundle: Bundle) -> None:
         "id": bundle.id,
         "name": bundle.manifest.name.replace("\0", ""),
         "manifest": bundle.raw_manifest,
-        "parcels": _json(list(packed)),
+        "parcels": msgspec.to_builtins(list(packed)),
         "file": bundle.to_bytes(),
     }
     db.execute(upsert(db, bundles).on_conflict_do_nothing(), row)
@@ -54,7 +54,7 @@ def manifest_of(db: Connection, bundle_id: str) -> Manifest:
 def parcels_of(db: Connection, bundle_id: str) -> tuple[Parcel, ...]:
     """Nothing, for a bundle that the collector does not have."""
     listed = db.scalar(select(bundles.c.parcels).where(bundles.c.id == bundle_id))
-    return msgspec.json.decode(listed or "[]", type=tuple[Parcel, ...])
+    return msgspec.convert(listed or [], tuple[Parcel, ...])
 
 
 def packed(db: Connection, parcel: Parcel) -> bytes:
@@ -73,7 +73,7 @@ def add_rollout(
             serial=serial,
             bundle_id=bundle_id,
             created_at=now,
-            policy=_json(policy),
+            policy=msgspec.to_builtins(policy),
             state=State.UNSIGNED,
             reason="",
             cleared=not policy.canaries,
@@ -143,11 +143,9 @@ def history(db: Connection, *nodes: str) -> Sequence[AnyRow]:
 
 
 def change_targets(db: Connection, rollout: Rollout, nodes: Collection[str], **values: Any) -> None:
-    if values.get("shadow"):
-        values["shadow"] = _json(values["shadow"])
     chosen = targets.c.rollout_id == rollout.id, targets.c.node.in_(nodes)
     if nodes:
-        db.execute(update(targets).where(*chosen).values(values))
+        db.execute(update(targets).where(*chosen).values(msgspec.to_builtins(values)))
 
 
 def wake(db: Connection, rollout: Rollout, now: float) -> None:
@@ -194,21 +192,11 @@ def _rollouts(db: Connection, *where: ColumnElement[bool], lock: bool = False) -
     query = select(rollouts, bundles.c.name).join(bundles).where(*where)
     if lock:
         query = query.with_for_update(of=rollouts)
-    rows = db.execute(query.order_by(rollouts.c.id.desc())).mappings()
-    return [
-        msgspec.convert({**row, "policy": msgspec.json.decode(row["policy"])}, Rollout)
-        for row in rows
-    ]
+    rows = db.execute(query.order_by(rollouts.c.id.desc())).all()
+    return msgspec.convert(rows, list[Rollout], from_attributes=True)
 
 
 def _targets(db: Connection, rollout: Rollout, *where: ColumnElement[bool]) -> list[Target]:
     query = select(*_TARGET).where(targets.c.rollout_id == rollout.id, *where)
-    rows = db.execute(query.order_by(targets.c.place)).mappings()
-    return [
-        msgspec.convert({**row, "shadow": msgspec.json.decode(row["shadow"] or "null")}, Target)
-        for row in rows
-    ]
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    rows = db.execute(query.order_by(targets.c.place)).all()
+    return msgspec.convert(rows, list[Target], from_attributes=True)

@@ -23,7 +23,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("manifest", sa.LargeBinary, nullable=False),
-        sa.Column("parcels", sa.Text, nullable=False),
+        sa.Column("parcels", sa.JSON, nullable=False),
         sa.Column("file", sa.LargeBinary, nullable=False),
     )
     op.create_table(
@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("serial", sa.BigInteger, nullable=False, unique=True),
         sa.Column("bundle_id", sa.Text, sa.ForeignKey("fleet_bundles.id"), nullable=False),
         sa.Column("created_at", sa.Double, nullable=False),
-        sa.Column("policy", sa.Text, nullable=False),
+        sa.Column("policy", sa.JSON, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("reason", sa.Text, nullable=False),
         sa.Column("cleared", sa.Boolean, nullable=False),
@@ -50,7 +50,7 @@ def upgrade() -> None:
         sa.Column("wave", sa.Integer),
         sa.Column("stage", sa.Text, nullable=False),
         sa.Column("detail", sa.Text, nullable=False),
-        sa.Column("shadow", sa.Text),
+        sa.Column("shadow", sa.JSON),
         sa.Column("forgiven", sa.Boolean, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("remaining", sa.BigInteger, nullable=False),
