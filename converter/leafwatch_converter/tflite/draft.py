@@ -48,6 +48,13 @@ class Draft:
         """Such as "float32"."""
         return _TYPES[self._graph.tensors[tensor].type]
 
+    def quantization(self, tensor: int) -> tuple[float, int]:
+        """Scale and zero point; both 0 for a tensor that is not quantized."""
+        given = self._graph.tensors[tensor].quantization
+        if given is None or given.scale is None or not len(given.scale):
+            return 0, 0
+        return float(given.scale[0]), int(given.zeroPoint[0])
+
     def values(self, tensor: int) -> NDArray[Any] | None:
         """A constant's values; None for a tensor that is computed or absent."""
         data = self._model.buffers[self._graph.tensors[tensor].buffer].data
@@ -91,10 +98,14 @@ class Draft:
         )
 
     def finish(self) -> bytes:
-        """The file, without what nothing uses. Tensors are renumbered, so the draft is spent."""
+        """The file, without what nothing uses. This spends the draft.
+
+        Computed tensors are numbered first, so a change of constants leaves their numbers alone.
+        """
         lists = [self.inputs, self.outputs]
         lists += [side for op in self.operators for side in (op.inputs, op.outputs)]
-        used = sorted({tensor for tensors in lists for tensor in tensors} - {ABSENT})
+        computed = self.inputs + [tensor for op in self.operators for tensor in op.outputs]
+        used = computed + sorted({t for tensors in lists for t in tensors} - {*computed, ABSENT})
         renumbered = {old: new for new, old in enumerate(used)} | {ABSENT: ABSENT}
         for tensors in lists:
             tensors[:] = [renumbered[tensor] for tensor in tensors]

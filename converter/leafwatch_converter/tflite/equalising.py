@@ -4,6 +4,7 @@ Int8 gives a whole tensor one scale, so a few loud channels leave the rest a han
 A channel can be divided where it is made and multiplied where it is used, at no cost.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,14 +61,15 @@ def equalise(float_model: bytes, ranges: Ranges) -> bytes:
     return draft.finish()
 
 
-def correct_biases(float_model: bytes, ranges: Ranges) -> bytes:
+def correct_biases(float_model: bytes, ranges: Ranges, in_float: Collection[int] = ()) -> bytes:
     """Round the weights as int8 will, and move the mean error that this causes into the biases.
 
-    Tensors keep their numbers and ranges.
+    Operators whose results are listed `in_float` are left alone. Tensors keep their numbers.
     """
     draft = Draft(float_model)
     for operator in draft.operators:
-        if (layer := as_layer(draft, operator)) and (seen := ranges.get(operator.inputs[0])):
+        layer, seen = as_layer(draft, operator), ranges.get(operator.inputs[0])
+        if layer and seen and operator.outputs[0] not in in_float:
             step = layer.filter_peaks() / 127
             rounded = np.rint(layer.weights / step) * step
             layer.bias = layer.bias + ((layer.weights - rounded) * seen.mean).sum(layer.filter_axes)

@@ -36,7 +36,7 @@ def estimator_to_tflite(estimator: Any) -> bytes:
     draft.inputs.append(row.tensor)
     for transformer in transformers:
         row = _transform(transformer, row)
-    draft.outputs.append(_classify(classifier, row).tensor)
+    draft.outputs.append(probabilities(classifier, row).tensor)
     return draft.finish()
 
 
@@ -80,7 +80,8 @@ def _transform(step: Any, row: Matrix) -> Matrix:
     )
 
 
-def _classify(step: Any, row: Matrix) -> Matrix:
+def probabilities(step: Any, row: Matrix) -> Matrix:
+    """Append a fitted classifier, the last step of a pipeline."""
     match step:
         case LogisticRegression():
             return _softmax(row, step.coef_, step.intercept_)
@@ -115,12 +116,16 @@ def _neighbours(step: Any, row: Matrix) -> Matrix:
             distances = row.squared_distances(points).apply("SQRT")
         case "manhattan" | "cityblock" | "l1":
             distances = row.pair("SUB", points).apply("ABS").reduce("SUM")
+        case "minkowski" if step.effective_metric_params_.get("w") is None:
+            power = step.effective_metric_params_["p"]
+            gaps = row.pair("SUB", points).apply("ABS")
+            distances = gaps.pair("POW", power).reduce("SUM").pair("POW", 1 / power)
         case "cosine":
             distances = row.unit().squared_distances(preprocessing.normalize(points))
         case metric:
             raise LeafwatchError(
                 f"k-NN with the metric {metric!r} is not supported: "
-                "use euclidean, manhattan or cosine"
+                "use euclidean, manhattan, minkowski or cosine"
             )
     count = step.n_neighbors
     nearness, votes = distances.apply("NEG").largest(count, np.eye(len(step.classes_))[step._y])

@@ -25,6 +25,7 @@ PIPELINES = [
     (scalers.RobustScaler(), LDA(solver="eigen", shrinkage=0.1), KNN(4)),
     (scalers.MaxAbsScaler(), "passthrough", KNN(5, weights="distance")),
     (STANDARD, KNN(3, metric="manhattan")),
+    (STANDARD, KNN(3, p=3)),
     (STANDARD, KNN(3, metric="cosine", weights="distance")),
     (STANDARD, SelectKBest(k=6), SVC(kernel="linear")),
     (STANDARD, SVC(kernel="poly", degree=3, coef0=0.5)),
