@@ -102,7 +102,7 @@ def blast(port, sent, process, *, receipts):
     with socket.create_connection(("127.0.0.1", port)) as link:
         link.sendall(packet(0x10, text("MQTT") + bytes([4, 2, 0, 0]) + text("nodes")))
         link.sendall(packet(0x82, b"\0\1" + text("leafwatch/+/down/receipt") + b"\0"))
-        link.recv(9, socket.MSG_WAITALL)
+        link.recv(9, socket.MSG_WAITALL)  # the two acknowledgements
         link.setblocking(False)
         watched, tail = psutil.Process(process.pid), b""
         began, cpu = time.perf_counter(), sum(watched.cpu_times()[:2])
@@ -168,7 +168,7 @@ def fill(site, options, rng):
     with closing(sqlite3.connect(site.database.file)) as db:
         db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -800000")
         for back in range(1, -(-options.diagnoses // today)):
-            new_id = f"substr(record_id, 1, 28) || '{back:04x}'"
+            new_id = f"substr(record_id, 1, 20) || '{back:012x}'"
             db.execute(
                 f"INSERT INTO diagnoses SELECT NULL, {new_id}, node, tree_id, at - {back * DAY}, "
                 f"dated, received_at - {back * DAY}, status, label, severity, model_id, NULL, "

@@ -76,7 +76,7 @@ def trouble_in(beat: Heartbeat) -> list[str]:
         found.append(f"Only {beat.disk_free_mb} MB is free on its card")
     if (beat.temperature_celsius or 0) >= _HOT_CELSIUS:
         found.append(f"At {beat.temperature_celsius:.0f} °C: shade or vent its box")
-    if beat.dropped_records:
+    if beat.dropped_records and beat.backlog:
         found.append(f"Lost {beat.dropped_records} diagnoses to a full card")
     return found
 

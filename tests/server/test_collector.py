@@ -1,5 +1,7 @@
 """The collector on a real broker."""
 
+import argparse
+import getpass
 import json
 import time
 from contextlib import ExitStack
@@ -11,10 +13,13 @@ import pytest
 from leafwatch import LeafwatchError, messages, topics
 from leafwatch.messages import Capture, Outcome, Presence
 from leafwatch_server.collector.service import Collector
+from leafwatch_server.fleet import setup
+from leafwatch_server.fleet.access import mosquitto
+from leafwatch_server.fleet.folder import FleetFolder
 from leafwatch_server.settings import Broker, Settings
 from leafwatch_server.site import Site
 from leafwatch_server.store import alerts, commands, diagnoses, rejects
-from tests.broker import wait_until
+from tests.broker import Mosquitto, free_port, wait_until
 from tests.server.field import (
     Listener,
     address_of,
@@ -144,3 +149,30 @@ def test_collectors_share_the_load_store_once_alert_once_and_hand_over(linked, n
         node.deliver(*outbreak("scab", nodes=["n1", "n1", "n2"]))
         wait_until(lambda: ask(linked, alerts.count_open) == {"disease": 2})
     assert ask(linked, alerts.ended, 9) == []
+
+
+def test_tls_with_a_login_carries_a_backlog_and_a_wrong_password_is_named(tmp_path):
+    port, parser = free_port(), argparse.ArgumentParser()
+    setup.add_arguments(parser)
+    options = f"--host localhost --broker-port {port} --local-port {free_port()}"
+    setup.initialise(tmp_path, parser.parse_args(options.split()))
+    config, keys = tmp_path / "tls.conf", FleetFolder(tmp_path)
+    plain = free_port()
+    config.write_text(
+        f"per_listener_settings true\nuser {getpass.getuser()}\n"
+        f"listener {plain} 127.0.0.1\nallow_anonymous true\n"
+        f"listener {port} 127.0.0.1\npassword_file {keys.passwords}\n"
+        f"certfile {keys.certificate}\nkeyfile {keys.certificate_key}\n"
+    )
+    mosquitto.change_logins(keys, {"ours": "secret"})
+
+    def site_with(password):
+        broker = Broker("localhost", port, True, "fleet/ca.crt", "ours", password)
+        return Site.open(tmp_path, Settings(broker=broker))
+
+    with Mosquitto(tmp_path / "log", port=port, config=config):
+        with site_with("wrong") as site, Collector(site) as refused:
+            wait_until(lambda: "refused the collector" in refused.problem)
+        with site_with("secret") as site, Collector(site), Listener(plain, "+/+/down/#") as node:
+            node.deliver(*[batch("a", *[record() for _ in range(100)]) for _ in range(20)])
+            assert stored(site) == 2000

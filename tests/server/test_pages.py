@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import re
 import time
@@ -12,6 +13,7 @@ from leafwatch.bundle import built_in_names, find_bundle
 from leafwatch.diagnosis import Diagnosis, Region, Status
 from leafwatch.drawn import draw_leaf
 from leafwatch.photos import Photo, encode_jpeg
+from leafwatch.pipeline.model import Model
 from leafwatch_server import advice, catalogue
 from leafwatch_server.alerts.episodes import Episodes
 from leafwatch_server.days import DAY, HOUR, day_of, start_of
@@ -296,6 +298,17 @@ def test_the_photo_check_uses_added_bundles_and_names_what_is_wrong(site, admin,
         (check(leaf, leaves_across="nan"), "leaves across"),
     ):
         assert response.status_code == 400 and cause in response.text
+
+
+def test_the_photo_check_shows_a_methods_steps_and_values(admin, monkeypatch):
+    def with_working(model, view, read=Model.read):
+        working = {"steps": {"Three clusters": view.fitted}, "values": {"contrast": 0.25}}
+        return dataclasses.replace(read(model, view), **working)
+
+    monkeypatch.setattr(Model, "read", with_working)
+    leaf = encode_jpeg(draw_leaf(5, "blight", side=256).pixels)
+    page = admin.post("/check", files={"photo": ("a.jpg", leaf)}, data={"model": "demo"}).text
+    assert "1. Three clusters" in page and "<td>contrast</td><td>0.25</td>" in page
 
 
 def test_the_photo_check_reads_ordinary_files(admin, data):

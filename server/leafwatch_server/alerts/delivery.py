@@ -4,8 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 
-import apprise
-
+from leafwatch.diagnosis import Status
 from leafwatch.errors import LeafwatchError
 from leafwatch.text import printable
 from leafwatch_server.settings import plain
@@ -26,7 +25,8 @@ def target_of(url: str) -> str:
 
 def headline(alert: AnyRow) -> str:
     if alert.kind == "disease":
-        return f"{plain(alert.subject).capitalize()} in {alert.block}"
+        disease = "disease" if alert.subject == Status.DISEASED else plain(alert.subject)
+        return f"{disease.capitalize()} in {alert.block}"
     fault = "is silent" if alert.kind == "silent" else "has a low battery"
     return f"{alert.subject} in {alert.block} {fault}"
 
@@ -36,7 +36,9 @@ class Courier:
         self._database, self._address = site.database, site.settings.web.address.rstrip("/")
         self._services = {}
         for number, url in enumerate(site.settings.alerts.notify, 1):
-            service = self._services[target_of(url)] = apprise.Apprise()
+            from apprise import Apprise  # slow, so not for those who never use it
+
+            service = self._services[target_of(url)] = Apprise()
             if not service.add(url):
                 raise LeafwatchError(f"alerts.notify: Apprise cannot use URL number {number}")
 
@@ -76,8 +78,8 @@ class Courier:
             self._services[target].notify(
                 title=f"Leafwatch: {printable(title)}",
                 body=printable(body) + link,
-                notify_type=apprise.NotifyType.WARNING,
-                body_format=apprise.NotifyFormat.TEXT,  # so that services which take HTML escape it
+                notify_type="warning",
+                body_format="text",  # so that services which take HTML escape it
             )
         )
 

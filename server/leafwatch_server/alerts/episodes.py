@@ -63,6 +63,7 @@ class Episodes:
         """The faults that still hold, and the new ones with their summaries."""
         holding: set[Key] = set()
         begun: dict[Key, str] = {}
+        key: Key
         low = self._settings.battery_percent
         for node in alerts.ailing_nodes(db, now, low + _RECOVERY_POINTS):
             who = f"Node {node.name} on tree {node.tree}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from leafwatch import messages, topics
+from leafwatch.diagnosis import Diagnosis, Region
 from leafwatch.messages import (
     Diagnoses,
     Heartbeat,
@@ -93,7 +94,8 @@ def _checked(raw: msgspec.Raw) -> Record:
         and 0 <= diagnosis.diseased_regions <= _MOST_REGIONS
     ):
         raise MessageError("a count of regions is out of range")
-    for part in (diagnosis, *diagnosis.regions):
+    parts: list[Diagnosis | Region] = [diagnosis, *diagnosis.regions]
+    for part in parts:
         if not (0 <= (part.severity_percent or 0) <= 100 and 0 <= (part.confidence or 0) <= 1):
             raise MessageError("a severity or a confidence is out of range")
         if part.label and (len(part.label) > _LONGEST_NAME or "\0" in part.label):

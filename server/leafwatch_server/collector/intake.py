@@ -60,17 +60,17 @@ def read_again(database: Database) -> int:
             continue
         batch = Batch()
         batch.read(reject.topic, payload)
-        if batch.rejects:
-            continue
         try:
-            # An old heartbeat says nothing of today, and an old record no more that its node lives.
-            _store(database, Batch(batch.arrivals, batch.chunks), reject.received_at)
+            # Records and pictures only: an old heartbeat says nothing of today.
+            if batch.arrivals or batch.chunks:
+                _store(database, Batch(batch.arrivals, batch.chunks), reject.received_at)
         except Exception as error:
             log.warning("Reject %d still cannot be stored: %s", reject.id, error)
             continue
-        with database.writing() as db:
-            rejects.remove(db, reject.id)
-        cured += 1
+        if not batch.rejects:
+            with database.writing() as db:
+                rejects.remove(db, reject.id)
+            cured += 1
     return cured
 
 

@@ -8,15 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Self, TypeVarTuple
 
-from paho.mqtt.client import MQTTMessage
-
 from leafwatch import topics
 from leafwatch.errors import LeafwatchError
 from leafwatch_server.alerts.announcements import Announcer
 from leafwatch_server.alerts.delivery import Courier
 from leafwatch_server.alerts.episodes import Episodes
 from leafwatch_server.collector import intake
-from leafwatch_server.collector.link import Link
+from leafwatch_server.collector.link import Link, Received
 from leafwatch_server.fleet.dispatch import Dispatcher
 from leafwatch_server.site import Site
 from leafwatch_server.store import commands, pictures
@@ -76,10 +74,9 @@ class Collector:
             return "part of the collector has stopped: see its log, and restart it"
         return None if self.link.connected_at else f"no broker: {self.link.problem}"
 
-    def _take(self, received: list[MQTTMessage]) -> None:
+    def _take(self, received: Received) -> None:
         try:
-            pairs = [(message.topic, message.payload) for message in received]
-            batches = intake.take(self.site.database, pairs, self.link.publish)
+            batches = intake.take(self.site.database, received, self.link.publish)
         except Exception:
             log.exception("A batch was not stored; its nodes will send it again")
             return

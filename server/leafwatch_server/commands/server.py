@@ -1,11 +1,13 @@
 """Set up, run and look after the collector and its dashboard."""
 
 import argparse
+import gc
 import getpass
 import logging
 import secrets
 import shlex
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 from typing import get_args
 
@@ -19,6 +21,8 @@ from leafwatch_server.site import Site
 from leafwatch_server.stopping import stop_signal
 from leafwatch_server.store import accounts
 from leafwatch_server.store.accounts import Role
+
+log = logging.getLogger(__name__)
 
 # The commands that need the web framework, Apprise or OpenCV import them, so the rest start fast.
 
@@ -103,7 +107,15 @@ def _run(site: Site, options: argparse.Namespace) -> None:
         ) as port,
         serving(create_app(site, lambda: collector.problem), port) as address,
     ):
+        # A batch is many short-lived objects; searching them for cycles took a third of ingest.
+        gc.freeze()
+        gc.set_threshold(200_000)
         print(f"The dashboard is at {address}", flush=True)
+        if not ip_address(port.getsockname()[0]).is_loopback:
+            log.warning("Passwords cross the network unencrypted: put an HTTPS proxy in front")
+        with site.database.reading() as db:
+            if not accounts.list_users(db):
+                log.warning("Nobody can log in yet: see `leafwatch server user --help`")
         notify("READY=1")
         stop.wait()
         notify("STOPPING=1")

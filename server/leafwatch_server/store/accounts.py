@@ -56,7 +56,7 @@ def remove_user(db: Connection, name: str) -> None:
 
 
 def role_of(db: Connection, name: str) -> Role | None:
-    return db.scalar(select(users.c.role).where(users.c.name == _folded(name)))
+    return db.scalars(select(users.c.role).where(users.c.name == _folded(name))).first()
 
 
 def list_users(db: Connection) -> Sequence[AnyRow]:

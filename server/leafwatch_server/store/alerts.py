@@ -26,7 +26,7 @@ def open_one(
     """Give the new alert's id, or None where this episode already has its alert."""
     row = {"kind": kind, "block_id": block_id, "subject": subject, "summary": summary}
     adding = upsert(db, alerts).on_conflict_do_nothing().returning(_a.id)
-    return db.scalar(adding, {**row, "opened_at": now})
+    return db.scalars(adding, {**row, "opened_at": now}).first()
 
 
 def close(db: Connection, alert_id: int, now: float) -> None:

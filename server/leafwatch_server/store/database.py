@@ -11,7 +11,7 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, Row, Table, create_engine, event, func, select
+from sqlalchemy import URL, Connection, Engine, Row, Table, create_engine, event, func, select, true
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -75,7 +75,9 @@ class Database:
 
             def holds_lock() -> bool:
                 nonlocal held
-                held = bool(db.scalar(select(held or func.pg_try_advisory_lock(_LEADER_LOCK))))
+                # Once held, a query on the same connection shows that it still is.
+                taking = true() if held else func.pg_try_advisory_lock(_LEADER_LOCK)
+                held = bool(db.scalar(select(taking)))
                 return held
 
             yield holds_lock

@@ -120,13 +120,13 @@ def query() -> Select[*tuple[Any, ...]]:
 
 
 def load(db: Connection, narrowed: Select[*tuple[Any, ...]]) -> list[Stored]:
-    rows = [(*row[:-1], _RECORD.decode(row[-1])) for row in db.execute(narrowed)]
+    rows: list[Any] = [(*row[:-1], _RECORD.decode(row[-1])) for row in db.execute(narrowed)]
     said: dict[str, dict[int, Review]] = defaultdict(dict)
     r = reviews.c
     wanted = r.record_id.in_([row[-1].id for row in rows])
     for row in db.execute(select(r.record_id, r.region, r.label, r.healthy).where(wanted)):
         said[row.record_id][row.region] = Review(row.label, row.healthy)
-    return [Stored(*row, said.get(row[-1].id, {})) for row in rows]  # type: ignore[call-arg]
+    return [Stored(*[*row, said.get(row[-1].id, {})]) for row in rows]
 
 
 def find(db: Connection, record_id: str) -> Stored | None:

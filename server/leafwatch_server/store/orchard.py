@@ -45,8 +45,10 @@ def place(db: Connection, node: str, block: str, tree: str) -> int:
     before = find_node(db, node)
     values: dict[str, Any] = {"tree_id": tree_id, "enrolled": True, "retired": False}
     if before and before.tree_id != tree_id:
-        if before.enrolled:
+        others = select(nodes).where(nodes.c.tree_id == before.tree_id, nodes.c.name != node)
+        if before.enrolled or db.execute(others).first():
             values |= {"former_tree_id": before.tree_id, "moved_at": time.time()}
+            values |= {"frame_at": 0, "verdict_at": 0, "misses": 0}
         else:
             _move_history(db, before.tree_id, block_id, tree_id)
     statement = upsert(db, nodes).values(name=node, **values)

@@ -66,7 +66,7 @@ def newest(db: Connection, limit: int = MAX_KEPT) -> Sequence[AnyRow]:
 
 
 def payload(db: Connection, reject_id: int) -> bytes | None:
-    return db.scalar(select(_c.payload).where(_c.id == reject_id))
+    return db.scalars(select(_c.payload).where(_c.id == reject_id)).first()
 
 
 def remove(db: Connection, reject_id: int) -> None:

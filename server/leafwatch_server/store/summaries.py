@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Double, case, cast, func, select
 
 from leafwatch_server import health
 from leafwatch_server.days import day_of
-from leafwatch_server.store import diagnoses, orchard
+from leafwatch_server.store import diagnoses, orchard, tables
 from leafwatch_server.store.database import AnyRow
 from leafwatch_server.store.tables import alerts, block_days, nodes, sightings, tree_days, trees
 
@@ -156,7 +156,7 @@ def days_of_tree(db: Connection, tree_id: int, first: int, last: int) -> list[Da
 def first_day(db: Connection, block_id: int, since: int) -> int | None:
     b = block_days.c
     its = b.block_id == block_id, b.day >= since, b.frames > 0
-    return db.scalar(select(func.min(b.day)).where(*its))
+    return db.scalars(select(func.min(b.day)).where(*its)).first()
 
 
 def sightings_of(db: Connection, first: int, last: int, block_id: int | None) -> Sequence[AnyRow]:
@@ -177,9 +177,11 @@ def worst_trees(
     incidence = select(share).where(recent, t.tree_id == trees.c.id).scalar_subquery()
     watching = select(nodes).where(nodes.c.tree_id == trees.c.id, ~nodes.c.retired)
     seeing = watching.where(health.is_seeing(nodes.c, now)).exists()
+    has_history = select(tables.diagnoses).where(tables.diagnoses.c.tree_id == trees.c.id).exists()
+    of_block = (trees.c.block_id == block_id) & (watching.exists() | has_history)
     listed = (
         select(trees, incidence.label("share"))
-        .where(watching.exists() if block_id is None else trees.c.block_id == block_id)
+        .where(watching.exists() if block_id is None else of_block)
         .order_by(func.coalesce(incidence, 0).desc(), seeing, func.length(trees.c.name), "name")
     )
     rows = db.execute(listed.limit(limit).offset(offset)).all()

@@ -6,8 +6,8 @@ const shown = new Map();
 let freshAt = new Date();
 
 function inUse(part) {
-  const typing = part.contains(document.activeElement) && document.activeElement.matches("input, select");
-  return typing || part.querySelector("details[open], :checked:not(option)") || !getSelection().isCollapsed;
+  const focused = part.contains(document.activeElement) && document.activeElement.matches("input, select, button");
+  return focused || part.querySelector("details[open], :checked:not(option)") || !getSelection().isCollapsed;
 }
 
 async function refresh() {
