@@ -92,7 +92,7 @@ def test_a_hung_camera_is_reported_and_the_next_cycle_captures(broker, peer, mak
     first = peer.records()[0].diagnosis
     assert first.status is Status.ERROR and "hung" in first.reason
     assert "hung" in " ".join(peer.wait_for_heartbeat(lambda beat: beat.problems).problems)
-    assert is_gone(staged.events("hang")[0]["pid"])
+    assert is_gone(staged.events("open")[0]["pid"])
 
 
 @pytest.mark.parametrize(("retries", "status"), [(1, Status.UNUSABLE), (2, Status.HEALTHY)])
@@ -186,6 +186,13 @@ def test_a_photo_that_stays_cut_off_is_reported_once(watched, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     (frame,) = look()
     assert "cut off" in frame.problem and look() == []
+
+
+def test_an_oversized_file_is_refused_without_being_read(watched):
+    folder, look = watched
+    (folder / "huge.tif").touch()
+    os.truncate(folder / "huge.tif", 10**11)
+    assert ["past the limit" in frame.problem for frame in look()] == [True]
 
 
 def test_a_photo_that_keeps_killing_the_node_is_given_up(broker, peer, make_node):

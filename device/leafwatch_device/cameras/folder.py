@@ -1,6 +1,7 @@
 """A watched folder as a camera. Its files are only ever read."""
 
 import hashlib
+import logging
 import os
 import time
 from collections import deque
@@ -18,12 +19,16 @@ _QUIET_SECONDS = 1
 _ABANDONED_SECONDS = 120
 """An unreadable file that has not grown for this long is damaged, not half written."""
 _LONGEST_REST_SECONDS = 300
+_FEW_PHOTOS = 100
+
+log = logging.getLogger(__name__)
 
 
 class FolderCamera:
     def __init__(self, folder: Path, outbox: Outbox) -> None:
         self._folder, self._outbox = folder, outbox
         self._found: deque[Path] | None = None
+        self._waiting: deque[Path] = deque(maxlen=100)
         self._rest_until, self._folder_stamp = 0.0, ""
 
     def capture(self) -> Frame | None:
@@ -55,8 +60,11 @@ class FolderCamera:
                 if path.is_file() and not (seen and seen.stamp == _stamp(status)):
                     new.append((status.st_mtime_ns, path))
         # Listing thousands of old photos is not free, so an unchanged folder is listed less often.
-        rest = 0 if new else min(_LONGEST_REST_SECONDS, 2000 * (time.thread_time() - began))
-        self._rest_until, self._folder_stamp = time.monotonic() + rest * (len(paths) > 100), stamp
+        if not new and len(paths) > _FEW_PHOTOS:
+            rest = min(_LONGEST_REST_SECONDS, 2000 * (time.thread_time() - began))
+            self._rest_until, self._folder_stamp = time.monotonic() + rest, stamp
+        else:
+            self._rest_until = 0
         return [path for _, path in sorted(new)]
 
     def _read(self, path: Path) -> Frame | None:
@@ -64,14 +72,19 @@ class FolderCamera:
         age = abs(time.time() - before.st_ctime)  # unlike mtime, copying does not keep it
         time.sleep(max(0, _QUIET_SECONDS - age))
         content, problem = b"", None
+        is_too_large = before.st_size > MOST_FILE_BYTES
         try:
-            if before.st_size > MOST_FILE_BYTES:
+            if is_too_large:
                 raise PhotoError(f"the file is past the limit of {MOST_FILE_BYTES // 10**6} MB")
             content = path.read_bytes()
             Photo(content).pixels(1 / 8)
         except (PhotoError, OSError) as error:
             problem = getattr(error, "strerror", None) or str(error)
-        if _stamp(path.stat()) != _stamp(before) or (problem and age < _ABANDONED_SECONDS):
+        is_unfinished = problem and age < _ABANDONED_SECONDS and not is_too_large
+        if is_unfinished or _stamp(path.stat()) != _stamp(before):
+            if path not in self._waiting:
+                log.info("%s waits, as it is not a whole picture yet", printable(path.name))
+                self._waiting.append(path)
             return None
         seen = Seen(bytes(path), _stamp(before), hashlib.sha256(content).hexdigest()[:20])
         if (earlier := self._outbox.seen(seen.path)) and earlier.digest == seen.digest:

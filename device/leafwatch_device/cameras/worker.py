@@ -39,7 +39,7 @@ def pi_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
         )
     with Picamera2(settings.device) as camera:
         can_focus = "AfMode" in camera.camera_controls
-        controls = {}
+        controls: dict[str, float] = {}
         if settings.focus_metres and can_focus:
             controls |= {"AfMode": _MANUAL_FOCUS, "LensPosition": 1 / settings.focus_metres}
         if settings.exposure_ms:
@@ -88,7 +88,7 @@ def usb_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
             delivered, pixels = camera.read()
             if not delivered:
                 raise RuntimeError("it gave no frame. Check its cable and power")
-            yield Image.frombuffer("RGB", pixels.shape[1::-1], pixels.data, "raw", "BGR", 0, 1)
+            yield Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels))
     finally:
         camera.release()
 

@@ -9,12 +9,13 @@ from string import Template
 from msgspec.structs import replace
 
 from leafwatch.confirmation import confirmed
+from leafwatch.diagnosis import Status
 from leafwatch_device.clock import Clock
 from leafwatch_device.settings import Settings
 from leafwatch_device.storage.notes import Text
 from leafwatch_device.storage.outbox import Entry, Outbox
 
-_MOST_RECORDS = 500
+_MOST_RECORDS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ def owed_texts(settings: Settings, outbox: Outbox, clock: Clock) -> list[Owed]:
     oldest = next(outbox.waiting(), None)
     if oldest is None or abs(now - taken_at(oldest)) < sms.after_hours * 3600:
         return []
-    entries = list(islice(outbox.diseased(), _MOST_RECORDS))
-    unheard = {r.label for e in entries if not e.receipted for r in e.record.diagnosis.regions}
+    entries = list(islice(outbox.recent(), _MOST_RECORDS))
+    unsent = [r for e in entries if not e.receipted for r in e.record.diagnosis.regions]
+    unheard = {region.label for region in unsent if region.status is Status.DISEASED}
     records = [
         (settings.name, replace(e.record, taken_at=taken_at(e), clock="good")) for e in entries
     ]

@@ -179,14 +179,15 @@ class _Parts:
         broker, clock = self._settings.broker, self._clock
         where, payload = "{}:{}".format(*broker.address), probe_payload()
         digest = messages.digest(topics.up(self._settings.name, topics.DIAGNOSES), payload)
-        deadline, sent_at = clock.uptime() + broker.patience_seconds, None
+        deadline = latest = clock.uptime() + broker.patience_seconds
+        sent_at = None
         with closing(Link(self._settings, clock, visitor=True)) as link:
             link.start()
             while clock.uptime() < deadline and not (link.failure and sent_at is None):
                 event = link.next_event(0.1)
                 if isinstance(event, Connected):
                     sent_at = clock.uptime()
-                    deadline = min(deadline, sent_at + _RECEIPT_SECONDS)
+                    deadline = min(latest, sent_at + _RECEIPT_SECONDS)
                     link.publish(topics.DIAGNOSES, payload)
                 elif event and sent_at and event.kind == topics.RECEIPT:
                     receipt = messages.decode(event.payload, Receipt)

@@ -74,9 +74,9 @@ class Outbox:
         """The records without a receipt, oldest first, read a few at a time."""
         return self._entries("receipted_at IS NULL AND seq > ? ORDER BY seq", 0)
 
-    def diseased(self) -> Iterator[Entry]:
-        """The diseased records, with a receipt or without, newest first."""
-        return self._entries("diseased AND seq < ? ORDER BY seq DESC", 2**62)
+    def recent(self) -> Iterator[Entry]:
+        """The records, with a receipt or without, newest first."""
+        return self._entries("seq < ? ORDER BY seq DESC", 2**62)
 
     def backlog(self) -> int:
         return int(self._read("SELECT count(*) FROM records WHERE receipted_at IS NULL")[0][0])

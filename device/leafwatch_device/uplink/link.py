@@ -239,7 +239,7 @@ class Link:
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         self._progress_at = time.monotonic()
         with suppress(UnicodeDecodeError):
-            topic, payload = message.topic, message.payload
+            topic, payload = message.topic, bytes(message.payload)
             self._spend(_billed(topic, payload))
             # Senders repeat what goes unanswered, so a flood can be dropped.
             if len(payload) <= messages.MAX_MESSAGE_BYTES and self._events.qsize() < _MOST_EVENTS:
