@@ -20,6 +20,7 @@ SIDE = 256
 """The image steps work on a square of this many pixels, as in the papers."""
 LEAST_REGION = 64
 """Pixels below which a region's statistics say nothing."""
+_MISSED_LEAF_SHARE = 0.03
 
 
 class Calibrated(msgspec.Struct, frozen=True, kw_only=True):
@@ -68,10 +69,14 @@ def enlarged(logits: Floats) -> Floats:
 
 
 def leaf_of(view: View, inset: int = 0) -> Pixels:
-    """1 on the leaf that the pipeline found, less `inset` pixels of rim; all 1 if it found none."""
+    """1 on the leaf that the pipeline found, less `inset` pixels of rim. It is never empty."""
     covered = np.minimum(view.masks.at_size(SIDE, SIDE), 1)
     leaf = np.asarray(cv2.erode(covered, np.ones((3, 3), np.uint8), iterations=inset), np.uint8)
-    return leaf if np.count_nonzero(leaf) >= LEAST_REGION else np.ones_like(leaf)
+    if np.count_nonzero(leaf) >= LEAST_REGION:
+        return leaf
+    # The mask can miss a dry, curled leaf, and still rate it above its background.
+    logits = enlarged(view.masks.leaf)
+    return np.asarray(logits >= np.quantile(logits, 1 - _MISSED_LEAF_SHARE), np.uint8)
 
 
 def only(pixels: Pixels, region: Pixels) -> Pixels:

@@ -43,7 +43,7 @@ def enhance(pixels: Pixels) -> dict[str, Pixels]:
 
 
 def measure(enhanced: Pixels, region: Pixels) -> dict[str, float]:
-    values = {}
+    values: dict[str, float] = {}
     for space, pixels in colour_spaces(enhanced).items():
         for index, channel in enumerate(space):
             found = statistics(pixels, index, region)

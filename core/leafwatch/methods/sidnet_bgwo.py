@@ -30,7 +30,7 @@ def features_of(picture: Pixels, networks: Mapping[str, PictureNetwork]) -> dict
 
 def load(bundle: Bundle) -> Callable[[View], Reading]:
     settings, classifier = read_settings(bundle, Calibrated), Graph(bundle.part("classifier"))
-    networks = {"sidnet": PictureNetwork(bundle.part("sidnet"))} | networks_in(bundle.parts)
+    networks = networks_in({**bundle.parts, "sidnet": bundle.part("sidnet")})
 
     def read(view: View) -> Reading:
         picture = prepare(view)

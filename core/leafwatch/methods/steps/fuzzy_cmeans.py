@@ -33,4 +33,5 @@ def foreground(grey: Pixels, rough: Pixels) -> Pixels:
     """
     dark = grey <= sum(fuzzy_centres(grey)) / 2
     leaf = dark if dark[rough > 0].mean() >= 0.5 else ~dark
-    return np.asarray(leaf & cv2.dilate(rough, np.ones((_NEAR, _NEAR), np.uint8)), np.uint8)
+    near = cv2.dilate(rough, np.ones((_NEAR, _NEAR), np.uint8)) > 0
+    return np.asarray(leaf & near, np.uint8)

@@ -40,8 +40,8 @@ def _spread_along_main_axis(points: np.ndarray, weights: np.ndarray, count: int)
     axis = np.linalg.eigh((centred.T * weights) @ centred)[1][:, -1]
     along = centred @ (axis if axis.sum() > 0 else -axis)
     order = along.argsort(kind="stable")
-    ends = weights[order].cumsum().searchsorted(np.array([0.01, 0.99]) * weights.sum())
-    wanted = np.linspace(*along[order[ends]], count)
+    first, last = weights[order].cumsum().searchsorted(np.array([0.01, 0.99]) * weights.sum())
+    wanted = np.linspace(along[order[first]], along[order[last]], count)
     return np.asarray(points[np.abs(along[:, None] - wanted).argmin(axis=0)])
 
 

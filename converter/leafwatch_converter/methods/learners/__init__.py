@@ -1,0 +1,1 @@
+"""What learns from rows of features: reductions, classifiers, and the choice among them."""

@@ -1,0 +1,1 @@
+"""The papers' networks in torch, and how they are fitted and exported."""
