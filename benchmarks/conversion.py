@@ -1,0 +1,98 @@
+"""Convert six fine-tuned models, and print the table in docs/convert.md.
+
+Each is calibrated and verified on the `val` photos. The bundle is then compared with its source
+on the `test` photos, which took no part in choosing it.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from conversion_sources import make
+
+from leafwatch.bundle import Bundle, find_bundle
+from leafwatch.bundle.manifest import Segmenter
+from leafwatch_converter import convert
+from leafwatch_converter.folders import read_folder
+from leafwatch_converter.importing.formats import open_model
+from leafwatch_converter.importing.options import Options
+from leafwatch_converter.importing.roles import Role
+from leafwatch_converter.verification.samples import look_at
+
+ROOT = Path(__file__).resolve().parents[1]
+MODELS = {
+    "mobilenetv2_100.pt2": {"normalize": "imagenet"},
+    "mobilenetv3_small_100.safetensors": {"centre_crop": 0},
+    "efficientnet_lite0.onnx": {"normalize": "imagenet"},
+    "resnet18.safetensors": {"centre_crop": 0},
+    "unet.onnx": {"normalize": "unit"},
+    "yolo11n-cls.onnx": {},
+}
+
+
+def on_test_photos(model, settings, report, bundle, folder):
+    """The photos as taken, with no augmented views."""
+    manifest, masks = report.manifest, isinstance(report.kind, Segmenter)
+    source = open_model(model, Options(**settings))
+    role = Role(source, find_bundle("any"), report.kind, manifest.labels, manifest.healthy)
+    samples = look_at((read_folder(folder), []), bundle, whole=masks).calibration
+    found = role.node_answers(bundle.part("segmenter" if masks else "classifier"), samples)
+    return role.compare(role.source_answers(samples), found, samples)
+
+
+def row(file, data):
+    model, settings = file, MODELS[file.name]
+    if file.suffix == ".safetensors":
+        model, settings = file.stem, settings | {"weights": file}
+    photos = data / ("lesions-coffee" if file.stem == "unet" else "mango")
+    out, started = file.with_suffix(".leafwatch"), time.process_time()
+    report = convert(model, photos / "val", out, **settings)
+    seconds = time.process_time() - started
+    out.with_suffix(".txt").write_text(f"{report}\n")
+    test = on_test_photos(model, settings, report, Bundle.read(out), photos / "test")
+    plain, kept = report.attempts[0].comparison, report.comparison
+    return [
+        file.name,
+        f"{kept.source_score:.1f}",
+        f"{plain.agreement:.1f} / {plain.score:.1f}",
+        report.method,
+        f"{kept.agreement:.1f} / {kept.score:.1f}",
+        f"{test.agreement:.1f} / {test.score - test.source_score:+.1f}",
+        sum(report.off_xnnpack.values()),
+        f"{report.model_bytes / 1e6:.2f}",
+        f"{report.footprint.milliseconds:.0f}",
+        f"{seconds:.0f}",
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the models whose names start so")
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path.home() / ".cache/leafwatch/conversion",
+        help="keeps the fine-tuned models, the bundles and their reports",
+    )
+    parser.add_argument("--ultralytics", metavar="PYTHON", help="of a venv that has Ultralytics")
+    options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+    print(
+        "| Model | Source | Plain int8 | Kept | Verified | Test | Off XNNPACK | MB | ms | CPU s |"
+    )
+    print("|---" * 10 + "|")
+    for name in MODELS:
+        if not name.startswith(tuple(options.names or [""])):
+            continue
+        file = options.cache / name
+        if not file.exists():
+            if name.startswith("yolo") and not options.ultralytics:
+                print(f"| {name} | skipped: needs --ultralytics |")
+                continue
+            make(file, options.data, options.ultralytics)
+        print("|", " | ".join(map(str, row(file, options.data))), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

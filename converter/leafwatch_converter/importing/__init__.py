@@ -1,0 +1,1 @@
+"""Bring in a model that was trained elsewhere."""
