@@ -24,8 +24,8 @@ from tests.fleet.rig import Farm, MeteredRelay, Node, mislabelled, retrained
 
 NODES_PER_PROCESS = 50
 """Paho's select() cannot watch a file numbered past 1023."""
-STEADY_EVERY, ASLEEP_EVERY = 10, 25
-MEAN_BYTES_BETWEEN_DROPS = 40_000
+ASLEEP_EVERY = 25
+MEAN_BYTES_BETWEEN_DROPS = 20_000
 
 
 def host_nodes(folder, port, numbers, pipe):
@@ -48,8 +48,7 @@ def host_nodes(folder, port, numbers, pipe):
             if word == "drop":
                 chance = random.Random(number)
                 relay.billed = relay.cuts = 0
-                if number % STEADY_EVERY:
-                    relay.renew(lambda c=chance: c.expovariate(1 / MEAN_BYTES_BETWEEN_DROPS))
+                relay.renew(lambda c=chance: c.expovariate(1 / MEAN_BYTES_BETWEEN_DROPS))
             elif word == "sleep" and number % ASLEEP_EVERY == 1:
                 nodes[number].stop()
             elif word == "wake" and not nodes[number].link:
@@ -58,13 +57,27 @@ def host_nodes(folder, port, numbers, pipe):
 
 
 def follow(farm, condition, seconds):
-    """Wait for the condition on the nodes' stages, or until the time is up."""
+    """Wait for the condition on the nodes' stages, for a halt, or until the time is up."""
     deadline, shown = time.monotonic() + seconds, 0.0
     while not condition(stages := list(farm.stages().values())) and time.monotonic() < deadline:
+        if farm.rollout().state == "halted":
+            return
         if time.monotonic() > shown + 15:
             shown = time.monotonic()
             print(" ", wording.tally(Counter(stages)), flush=True)
         time.sleep(1)
+
+
+def head_update_bytes(farm):
+    """A new head and gate for `mango`, the largest built in, on a link that holds."""
+    relay = MeteredRelay(farm.port)
+    node = farm.node("mango", crop="mango", port=relay.port)
+    farm.until(lambda: farm.listed()["mango"].model)
+    relay.billed, bundle = 0, retrained(base="mango")
+    farm.roll_out(bundle, "--node", "mango")
+    farm.until(lambda: farm.listed()["mango"].model_id == bundle.id and not node.link.is_busy)
+    node.stop()
+    return relay.billed
 
 
 def measure(farm, count, seconds):
@@ -76,6 +89,7 @@ def measure(farm, count, seconds):
     enrol_seconds = time.monotonic() - began
     farm.start_broker()
     farm.start_collector()
+    head_bytes = head_update_bytes(farm)
     context, pipes = multiprocessing.get_context("spawn"), []
     for first in range(0, count, NODES_PER_PROCESS):
         ours, theirs = context.Pipe()
@@ -92,7 +106,7 @@ def measure(farm, count, seconds):
 
     tell("hello")
     farm.until_reported()
-    bad, good, quick = mislabelled(), retrained(), ("--all", "--answer-seconds", 10)
+    bad, good, quick = mislabelled(), retrained(), ("--all", "--answer-seconds", 20)
 
     print("A model with its classes in the wrong order:", flush=True)
     tell("drop")
@@ -119,12 +133,11 @@ def measure(farm, count, seconds):
 
     states = tell("report")
     ran_bad = {name for name, (models, _, _) in states.items() if bad.id in models}
-    unbroken = [states[f"n{number}"][1] for number in range(0, count, STEADY_EVERY)]
     return {
         "nodes": count,
         "on_right_model": sum(models[-1] == good.id for models, _, _ in states.values()),
         "bad_model_past_canaries": len(ran_bad | {name for name, wave in reached.items() if wave}),
-        "head_update_kb": round(max(unbroken) / 1000, 1),
+        "head_update_kb": round(head_bytes / 1000, 1),
         "bad_model_tried_by": len(reached),
         "mean_kb_with_drops": round(statistics.fmean(s[1] for s in states.values()) / 1000, 1),
         "links_dropped": sum(cuts for _, _, cuts in states.values()),

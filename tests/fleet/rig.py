@@ -114,8 +114,8 @@ class Farm(ExitStack):
         self.fleet("enroll", name, "--block", block, "--crop", crop)
         return self.data / "nodes" / f"{name}.toml"
 
-    def node(self, name, *, block="North", online=True, **options):
-        node = Node(self.enrol(name, block=block), self.folder / name, **options)
+    def node(self, name, *, block="North", crop="demo", online=True, **options):
+        node = Node(self.enrol(name, block=block, crop=crop), self.folder / name, **options)
         self.callback(node.stop)
         self.nodes.append(node)
         if online:

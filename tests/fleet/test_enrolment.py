@@ -60,6 +60,8 @@ def test_south_and_west_are_negative(roster):
         ("N-1,North,3,mango,", "line 4: the node N-1 is already on line 2"),
         ("n-3,,3,mango,", "line 4: the block is missing"),
         ("n-3,North,3,mango,16.9,73.3", "line 4: it has more cells"),
+        ("#3,North,3,mango,", "line 4: '#3' cannot name a node"),
+        ('n-3,North,3,mango,"\nn-4,North,4,mango,', "line 4: check its quote marks"),
         ("n-3,Nor", "line 4: it has only 2"),
         ("n-3,North,3,mango,96.9 73.3", "line 4: the position '96.9 73.3'"),
         ('n-3,North,3,mango,"16,99"', "line 4: the position '16,99'"),

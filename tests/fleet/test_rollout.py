@@ -57,10 +57,10 @@ def test_canary_then_waves_then_one_step_back(farm):
 def test_head_update_costs_under_50_kb_and_about_what_was_shown(farm):
     relay = MeteredRelay(farm.port)
     farm.callback(relay.close)
-    farm.node("a", port=relay.port)
+    farm.node("a", crop="mango", port=relay.port)
     farm.until_reported()
     relay.billed = 0
-    shown = farm.roll_out(retrained(), "--all").splitlines()[1].split()
+    shown = farm.roll_out(retrained(base="mango"), "--all", "--canaries", 0).splitlines()[1].split()
     farm.until_state("finished")
     assert relay.billed < 50_000
     assert shown[2] == "KB"

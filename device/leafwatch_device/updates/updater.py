@@ -84,7 +84,7 @@ class Updater:
                 if finding := self._trial.finding():
                     self._trial = None
                     self._conclude(job, finding)
-            elif job and time.monotonic() >= self._due:
+            elif job and self._has_work(job) and time.monotonic() >= self._due:
                 self._due = time.monotonic() + self._wait
                 self._wait = min(2 * self._wait, _LONGEST_WAIT_SECONDS)
                 self._advance(job)
@@ -103,6 +103,7 @@ class Updater:
         """The model would not load, raised, hung, or took its process down."""
         with _surviving():
             if serial := probation.crashed(self._store, reason):
+                self._start_over()
                 self._report(serial)
 
     def close(self) -> None:
@@ -118,16 +119,15 @@ class Updater:
         try:
             order = trust.verify(offer.signed, self._key, self._node)
             if isinstance(order, Recall):
-                if store.state.job and store.state.job.order.serial == order.serial:
-                    self._drop_work()
-                store.end(order.serial, Stage.RECALLED)
+                if store.progress(order.serial).stage is not Stage.RECALLED:
+                    store.end(order.serial, Stage.RECALLED)
+                    self._start_over()
             elif store.progress(order.serial).stage is Stage.UNKNOWN:
                 trust.check_install(order, store.state.highest_serial)
-                self._drop_work()
                 job = Job(order=order, wants_shadow=offer.shadow)
                 store.change(highest_serial=order.serial, job=job)
+                self._start_over()
                 store.sweep()
-                self._hurry()
         except trust.UntrustedError as error:
             log.warning("refused an order: %s", error)
             detail = str(error)[: wire.MOST_DETAIL]
@@ -156,10 +156,13 @@ class Updater:
             self._due = time.monotonic() + self._wait
             self._linger()
 
+    def _has_work(self, job: Job) -> bool:
+        owes_shadow = job.wants_shadow and not job.shadow and self._has_new_frame
+        return job.stage is not Stage.READY or owes_shadow
+
     def _advance(self, job: Job) -> None:
         if job.stage is Stage.READY:
-            if job.wants_shadow and not job.shadow and self._has_new_frame:
-                self._start_trial(job)
+            self._start_trial(job)
             return
         if self._download is None:
             self._download = Download(job.order, self._store.parcels, self._store.models[::-1])
@@ -220,6 +223,11 @@ class Updater:
         progress = self._store.progress(serial)
         log.info("update %d: %s %s", serial, progress.stage, progress.detail)
         self._publish(wire.PROGRESS, encode(progress))
+
+    def _start_over(self) -> None:
+        """The job has changed, or the models from which it takes parts have."""
+        self._drop_work()
+        self._hurry()
 
     def _hurry(self) -> None:
         self._due, self._wait = 0, self._first_wait

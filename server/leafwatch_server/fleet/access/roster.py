@@ -75,7 +75,7 @@ def read_roster(path: Path) -> list[Entry]:
                 raise LeafwatchError(
                     "it has more cells than the header: put quotes round a cell that holds a comma"
                 )
-            if len(row) < width and len(row) <= max(i for i, c in enumerate(columns) if c):
+            if {"tree", "crop"} & set(columns[len(row) :]):
                 raise LeafwatchError(f"it has only {len(row)} of the header's {width} cells")
             found = entry(dict(zip(columns, row, strict=False)))
             # The nodes' files may land on a card whose names ignore letter case.
@@ -107,24 +107,24 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     except UnicodeDecodeError:
         raise LeafwatchError(f'{path} is not UTF-8 text: save it as "CSV UTF-8"') from None
     start, delimiter = _find_header(path, lines)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     heading: list[str] = []
     line = start + 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row) and row != heading and not row[0].startswith("#"):
+            if any(cell.strip() for cell in row) and row != heading and not row[0].startswith("# "):
                 yield line, row
                 heading = heading or row
             line = start + reader.line_num + 1
     except csv.Error as error:
-        raise LeafwatchError(f"{path}, line {line}: {error}") from error
+        raise LeafwatchError(f"{path}, line {line}: check its quote marks ({error})") from error
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
             columns = {_column(cell) for cell in line.split(delimiter)}
-            if {"node", "block"} <= columns and not line.startswith("#"):
+            if {"node", "block"} <= columns and not line.startswith("# "):
                 return number, delimiter
     raise LeafwatchError(f"{path} has no header row such as: node,block,tree,crop,position")
 

@@ -14,7 +14,8 @@ def kilobytes(count: float) -> str:
 
 def summary(plan: Plan) -> str:
     bundle, policy, count = plan.bundle, plan.policy, len(plan.sizes)
-    first = f"{min(policy.canaries, count)} as canaries" if policy.canaries else "no shadow run"
+    canaries = min(policy.canaries, count)
+    first = {0: "no shadow run", 1: "1 canary"}.get(canaries, f"{canaries} canaries")
     return (
         f"{bundle.manifest.name} (id {bundle.id}) to {count} node{'s' * (count > 1)}, about "
         f"{kilobytes(sum(plan.costs.values()))} in all: {first}, then waves of {policy.wave_size}."
