@@ -162,13 +162,7 @@ class Node:
             return None
         self._heard_at = event.uptime
         if event.kind == topics.RECEIPT:
-            try:
-                self.courier.on_receipt(messages.decode(event.payload, Receipt), event.uptime)
-            except MessageError as error:
-                log.warning("an unreadable receipt is ignored: %s", error)
-            if self.trial and self.courier.has_answer:
-                self.orders.keep(self.trial)
-                self.trial = None
+            self._take_receipt(event)
         elif event.kind == topics.COMMAND:
             self._commands.append(event.payload)
         elif event.kind.startswith("update/"):
@@ -177,6 +171,18 @@ class Node:
             if following := self.orders.obey(self._commands.pop(0)):
                 return following
         return None
+
+    def _take_receipt(self, event: Received) -> None:
+        was_cut_off = self.courier.is_cut_off
+        try:
+            self.courier.on_receipt(messages.decode(event.payload, Receipt), event.uptime)
+        except MessageError as error:
+            log.warning("an unreadable receipt is ignored: %s", error)
+        if was_cut_off and not self.courier.is_cut_off:
+            self._reported = None  # the collector was away, and may have missed the heartbeat
+        if self.trial and self.courier.has_answer:
+            self.orders.keep(self.trial)
+            self.trial = None
 
     def _capture(self) -> None:
         began, interval = self.clock.uptime(), self._interval()

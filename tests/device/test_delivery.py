@@ -76,6 +76,15 @@ def test_receipts_still_arrive_after_the_broker_loses_its_sessions(broker, peer,
     wait_until(lambda: peer.picture(found.id, "mask"), what="pictures, which follow a receipt")
 
 
+def test_a_collector_that_starts_after_the_node_still_gets_a_heartbeat(broker, make_node):
+    with closing(Peer(broker.port)) as earlier:
+        earlier.gives_receipts = False
+        make_node(broker.port).start()
+        earlier.wait_for_heartbeat()
+    with closing(Peer(broker.port)) as peer:
+        assert peer.wait_for_heartbeat().model == "demo"
+
+
 def test_junk_from_the_broker_does_not_stop_the_node(broker, peer, make_node):
     node = make_node(broker.port).start()
     peer.wait_for_heartbeat()
