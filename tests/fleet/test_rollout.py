@@ -18,6 +18,7 @@ from tests.fleet.rig import (
     printed,
     retrained,
 )
+from tests.server.postgres import Postgres
 
 DEMO = find_bundle("demo").id
 QUICK = "--answer-seconds", 2
@@ -201,6 +202,19 @@ def test_reflashed_card_gets_its_model_again_and_a_crash_loop_is_reported(farm):
     farm.until_state("halted")
     assert "out of memory" in farm.rollout().reason
     assert node.model_id == DEMO
+
+
+def test_rollout_and_rollback_on_postgresql(tmp_path):
+    with Postgres() as postgres, Farm(tmp_path, "--database", postgres.new_database()) as farm:
+        farm.start_broker()
+        farm.start_collector()
+        node = farm.node("a", board="first")
+        farm.roll_out(retrained(), "--all")
+        farm.until_state("finished")
+        assert "verdicts changed" in farm.fleet("status")
+        farm.fleet("rollback")
+        farm.until(lambda: farm.stages() == {"a": "recalled"})
+        assert node.models_run == [DEMO, retrained().id, DEMO]
 
 
 def test_signing_key_can_stay_off_the_collector(tmp_path):

@@ -15,7 +15,6 @@ from leafwatch import topics
 from leafwatch.messages import Heartbeat, MessageError, decode, encode
 from leafwatch.updates import wire
 from leafwatch.updates.orders import Parcel
-from leafwatch.updates.trust import Signed
 from leafwatch.updates.wire import Ask, Offer, Progress, Stage, Want
 from leafwatch_server.fleet import queries
 from leafwatch_server.fleet.rollout import records, waves
@@ -25,6 +24,7 @@ from leafwatch_server.fleet.signing import Request
 from leafwatch_server.store.database import Database
 
 _LONGEST_WAIT_SECONDS = 6 * 3600
+_AWAITED = (*UNDER_WAY, Stage.OFFLINE, Stage.RECALLING)
 _REPORTED = (Stage.WAITING, Stage.DOWNLOADING, Stage.TESTING, Stage.READY, Stage.ACTIVE, *FAILURES)
 
 log = logging.getLogger(__name__)
@@ -57,8 +57,7 @@ class Dispatcher:
             with self._database.writing() as db:
                 changed = {"board_changed_at": now} if board else {}
                 queries.change_member(db, node, hardware_id=heartbeat.hardware_id, **changed)
-        pending = [row for row in history if row.stage in (*UNDER_WAY, Stage.RECALLING)]
-        pending += [row for row in history if row.stage == Stage.OFFLINE]
+        pending = [row for row in history if row.stage in _AWAITED]
         # A model other than the one last installed means an unreported return, or a new card.
         active = [row for row in history if row.stage == Stage.ACTIVE][-1:]
         pending += [row for row in active if heartbeat and row.bundle_id != heartbeat.model_id]
@@ -209,8 +208,8 @@ def _prompt(db: Connection, rollout: Rollout, target: Target) -> Offer | Ask | N
         switch = rollout.cleared and stage is Stage.READY
         return None if stage is Stage.QUEUED else Ask(serial=serial, switch=switch)
     parcels = records.parcels_of(db, rollout.bundle_id)
-    orders = Request(serial=serial, nodes=[], parcels=parcels).orders(target.node)
-    install, recall = map(Signed.of, orders, records.signatures(db, rollout, target.node))
+    request = Request(serial=serial, nodes=[target.node], parcels=parcels)
+    install, recall = request.signed(target.node, records.signatures(db, rollout, target.node))
     if stage is Stage.RECALLING:
         return Offer(serial=serial, signed=recall)
     return Offer(serial=serial, signed=install, shadow=not rollout.cleared)

@@ -31,9 +31,11 @@ class Listed(Struct, frozen=True, kw_only=True):
         return "on more than one board: its card was cloned or moved" if self.cloned else ""
 
 
-def listing(db: Connection) -> list[Listed]:
+def listing(db: Connection, limit: int | None = None, offset: int = 0) -> list[Listed]:
+    nodes = queries.fleet(db, limit=limit, offset=offset)
+    history = records.history(db, *(node.name for node in nodes if limit))
     cloned = queries.cloned_nodes(db)
-    latest = {row.node: (row.rollout_id, row.stage) for row in records.history(db)}
+    latest = {row.node: (row.rollout_id, row.stage) for row in history}
     return [
         Listed(
             node=node.name,
@@ -52,6 +54,6 @@ def listing(db: Connection) -> list[Listed]:
             revoked=node.revoked_at is not None,
             cloned=node.name in cloned,
         )
-        for node in queries.fleet(db)
+        for node in nodes
         for rollout, stage in [latest.get(node.name, (None, None))]
     ]

@@ -8,12 +8,13 @@ from starlette.datastructures import FormData, UploadFile
 
 from leafwatch.bundle import Bundle, built_in_names
 from leafwatch.errors import LeafwatchError
+from leafwatch_server.fleet import queries
 from leafwatch_server.fleet.listing import listing
 from leafwatch_server.fleet.rollout import control, records, waves, wording
 from leafwatch_server.fleet.rollout.plan import Choice, Plan, plan
 from leafwatch_server.site import Site
 from leafwatch_server.web.access import Admin, CurrentSite, Reading
-from leafwatch_server.web.render import page, see
+from leafwatch_server.web.render import PageNumber, Paging, page, see
 
 router = APIRouter(prefix="/fleet")
 
@@ -26,13 +27,13 @@ Sent = Annotated[FormData, Depends(_form)]
 
 
 @router.get("")
-def overview(request: Request, db: Reading) -> Response:
-    nodes = listing(db)
+def overview(request: Request, db: Reading, number: PageNumber = 1) -> Response:
+    paging = Paging(number)
     return page(
         request,
         "fleet/overview.html",
-        nodes=nodes,
-        blocks=sorted({node.block for node in nodes if not node.retired}),
+        **paging.of(listing(db, paging.limit, paging.offset)),
+        blocks=queries.blocks_in_service(db),
         rollouts=records.list_rollouts(db),
         counts=records.stage_counts(db),
         built_in=built_in_names(),
@@ -55,15 +56,17 @@ def start(site: CurrentSite, _: Admin, form: Sent) -> Response:
 
 
 @router.get("/rollouts/{number}")
-def status(request: Request, db: Reading, number: int) -> Response:
+def status(request: Request, db: Reading, number: int, page_number: PageNumber = 1) -> Response:
     rollout = records.find_rollout(db, number)
     targets = records.targets_of(db, rollout)
-    shadow = waves.pooled(targets)
+    shadow, paging = waves.pooled(targets), Paging(page_number)
+    failed_first = sorted(targets, key=lambda target: target.stage not in waves.FAILURES)
     return page(
         request,
         "fleet/rollout.html",
         rollout=rollout,
-        targets=targets,
+        situation=wording.situation(rollout, targets),
+        **paging.of(failed_first[paging.offset :]),
         stages=Counter(target.stage for target in targets),
         measures=waves.measures(shadow, rollout.policy) if shadow.frames else [],
         wording=wording,
@@ -92,8 +95,8 @@ def _plan(site: Site, form: FormData) -> Plan:
     def texts(field: str) -> list[str]:
         return [value for value in form.getlist(field) if isinstance(value, str)]
 
-    # The confirming form names its nodes in one field: a form may have only a thousand.
-    choice = Choice("all" in form, texts("block"), " ".join(texts("node")).split())
+    nodes = " ".join(texts("nodes")).replace(",", " ").split()
+    choice = Choice("all" in form, texts("block"), nodes)
     settings = {name: value for name in waves.POLICY_HELP for value in texts(name) if value}
     upload, name = form.get("file"), "".join(texts("model"))
     with site.database.reading() as db:

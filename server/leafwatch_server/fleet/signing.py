@@ -1,7 +1,6 @@
 """The fleet's signing key, and the files by which orders are signed on another machine."""
 
 import getpass
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -33,6 +32,10 @@ class Request(Struct, frozen=True, kw_only=True, tag="request"):
         """The recall is signed in advance, so that a rollback never waits for the key."""
         install = Install(node=node, serial=self.serial, parcels=self.parcels)
         return install, Recall(node=node, serial=self.serial)
+
+    def signed(self, node: str, signatures: tuple[bytes, bytes]) -> tuple[Signed, Signed]:
+        install, recall = self.orders(node)
+        return Signed.of(install, signatures[0]), Signed.of(recall, signatures[1])
 
 
 class Signatures(Struct, frozen=True, kw_only=True, tag="signatures"):
@@ -82,10 +85,9 @@ def check(request: Request, signatures: Signatures, folder: FleetFolder) -> None
     """Refuse here what every node would refuse."""
     key = trust.read_public_key(folder.public_key.read_text())
     for node in request.nodes:
-        pair: Iterable[bytes] = signatures.by_node.get(node, (b"", b""))
-        for order, signature in zip(request.orders(node), pair, strict=True):
+        for signed in request.signed(node, signatures.by_node.get(node, (b"", b""))):
             try:
-                trust.verify(Signed.of(order, signature), key, node)
+                trust.verify(signed, key, node)
             except trust.UntrustedError:
                 raise LeafwatchError(
                     f"{node}'s orders are not signed by the key whose public half is "

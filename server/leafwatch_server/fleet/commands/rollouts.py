@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from leafwatch.bundle import find_bundle
+from leafwatch.errors import LeafwatchError
 from leafwatch.text import printable, table
 from leafwatch.updates.wire import Stage
 from leafwatch_server.fleet import signing
@@ -17,6 +18,7 @@ from leafwatch_server.fleet.rollout.plan import Choice, Plan, plan
 from leafwatch_server.fleet.rollout.waves import POLICY_HELP, Policy, Rollout, State, Target
 from leafwatch_server.site import Site
 
+_YEAR_SECONDS = 365 * 24 * 3600
 _MODEL = "a bundle file, a built-in model, or the id of one rolled out before"
 
 
@@ -31,7 +33,7 @@ def add_commands(command: Callable[..., ArgumentParser]) -> None:
         add(*flags, nargs="+", action="extend", default=[], metavar=name.upper())
 
     rollout = command("rollout", _rollout)
-    add = rollout.add_argument
+    add: Callable[..., object] = rollout.add_argument
     add("model", metavar="MODEL", help=_MODEL)
     add("--all", action="store_true", help="to every node that the model suits")
     several(add, "block")
@@ -135,6 +137,9 @@ def _request(options: Namespace) -> None:
 def sign(options: Namespace) -> None:
     """Sign a request, on the machine that keeps the key."""
     request = signing.read_file(options.request, signing.Request)
+    if request.serial > time.time() + _YEAR_SECONDS:
+        # Nodes would take it, and then refuse every honest order as older.
+        raise LeafwatchError("the request is dated over a year ahead: check both machines' clocks")
     bundle = find_bundle(options.model)
     signing.write_file(options.out, signing.sign(request, bundle, signing.read_key(options.key)))
     nodes = ", ".join(request.nodes)

@@ -52,10 +52,10 @@ def plan(db: Connection, bundle: Bundle, choice: Choice, settings: Mapping[str, 
     if sum(map(len, contents(bundle).values())) > MAX_UPDATE_BYTES:
         raise LeafwatchError(f"an update may have at most {MAX_UPDATE_BYTES >> 20} MB")
     updating = {row.node for row in records.history(db) if row.stage in OPEN}
-    taken, left_out = [], {}
+    named, taken, left_out = set(choice.nodes), [], {}
     for node in _chosen(queries.fleet(db), choice):
         if reason := misfit(bundle.manifest, node):
-            if node.name in choice.nodes:
+            if node.name in named:
                 raise LeafwatchError(f"{node.name} cannot take this model: {reason}")
             left_out[node.name] = reason
         elif node.model_id == bundle.id and node.name not in updating:
@@ -101,11 +101,11 @@ def _chosen(fleet: Sequence[AnyRow], choice: Choice) -> list[AnyRow]:
         raise LeafwatchError(
             f"no node is in a block {unknown[0]!r}: there are {', '.join(sorted(known.values()))}"
         )
-    blocks = {name.casefold() for name in choice.blocks}
+    named, blocks = set(choice.nodes), {name.casefold() for name in choice.blocks}
     return [
         node
         for node in fleet
-        if node.name in choice.nodes
+        if node.name in named
         or (not node.retired and (choice.everyone or node.block.casefold() in blocks))
     ]
 

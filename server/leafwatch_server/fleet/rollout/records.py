@@ -43,7 +43,7 @@ def bundle_names(db: Connection) -> dict[str, str]:
 
 
 def bundle_file(db: Connection, bundle_id: str) -> bytes | None:
-    return db.scalar(select(bundles.c.file).where(bundles.c.id == bundle_id))
+    return db.execute(select(bundles.c.file).where(bundles.c.id == bundle_id)).scalar()
 
 
 def manifest_of(db: Connection, bundle_id: str) -> Manifest:
