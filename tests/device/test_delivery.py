@@ -80,7 +80,7 @@ def test_a_collector_that_starts_after_the_node_still_gets_a_heartbeat(broker, m
     with closing(Peer(broker.port)) as earlier:
         earlier.gives_receipts = False
         make_node(broker.port).start()
-        earlier.wait_for_heartbeat()
+        wait_until(lambda: earlier.all(topics.DIAGNOSES, messages.Diagnoses), what="its probe")
     with closing(Peer(broker.port)) as peer:
         assert peer.wait_for_heartbeat().model == "demo"
 
