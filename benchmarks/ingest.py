@@ -171,8 +171,8 @@ def fill(site, options, rng):
             new_id = f"substr(record_id, 1, 20) || '{back:012x}'"
             db.execute(
                 f"INSERT INTO diagnoses SELECT NULL, {new_id}, node, tree_id, at - {back * DAY}, "
-                f"dated, received_at - {back * DAY}, status, label, severity, model_id, NULL, "
-                f"CAST(replace(record, record_id, {new_id}) AS BLOB) "
+                f"dated, received_at - {back * DAY}, status, label, severity, model_id, "
+                f"pictured, NULL, CAST(replace(record, record_id, {new_id}) AS BLOB) "
                 f"FROM diagnoses WHERE id <= {today}"
             )
             for table in ("tree_days", "block_days", "sightings"):

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select
+from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select, text
 
 from leafwatch.diagnosis import Status
 from leafwatch.messages import Record
@@ -20,12 +20,12 @@ _CLOCK_SLACK_SECONDS = 3600
 _EARLIEST = 1_577_836_800  # 2020: a Pi that has never had the time starts before this
 _PAGE = 2000
 _MOST_FOR, _MOST_AGAINST = 300, 2000
-_FRAMES_BACK = 100
+_PICTURES_BACK = 5
 _FRAMES_SEARCHED = 10_000
 _RECORD = msgspec.json.Decoder(Record)
 _INSERT = (
     "INSERT INTO diagnoses (record_id, node, tree_id, at, dated, received_at, status, label, "
-    "severity, model_id, certainty, record) VALUES {rows} "
+    "severity, model_id, pictured, certainty, record) VALUES {rows} "
     "ON CONFLICT (record_id) DO NOTHING RETURNING record_id"
 )
 
@@ -90,6 +90,7 @@ def add(
             diagnosis.label,
             diagnosis.severity_percent,
             record.model_id,
+            record.pictured is not None,
             _certainty(record),
             raw,
         )
@@ -153,7 +154,9 @@ def latest(db: Connection, tree_ids: Sequence[int], *, pictured: bool = False) -
     """Each tree's newest diagnosis, or the newest among its recent ones that has a crop."""
     d = diagnoses.alias().c
     newest = select(d.id, d.at, d.record_id, d.node).where(d.tree_id == trees.c.id)
-    newest = newest.order_by(d.at.desc(), d.id.desc()).limit(_FRAMES_BACK if pictured else 1)
+    if pictured:  # spelt as in the partial index
+        newest = newest.where(text("pictured"))
+    newest = newest.order_by(d.at.desc(), d.id.desc()).limit(_PICTURES_BACK if pictured else 1)
     recent = newest.correlate(trees).subquery().c
     chosen = select(recent.id).where(*([pictures.has_crop(recent)] if pictured else []))
     first = chosen.order_by(recent.at.desc(), recent.id.desc()).limit(1).scalar_subquery()

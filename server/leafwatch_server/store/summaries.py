@@ -61,7 +61,7 @@ class Tree:
     block: str
     node: str | None
     gap: str | None
-    incidence_percent: float | None
+    diseased_lately: bool
     latest: diagnoses.Stored | None
     pictured: diagnoses.Stored | None
 
@@ -171,19 +171,20 @@ def worst_trees(
     db: Connection, now: float, block_id: int | None, limit: int, offset: int = 0
 ) -> list[Tree]:
     """By recent incidence, then gaps, then name. The whole orchard's leaves out unwatched trees."""
-    t = tree_days.c
-    share = cast(func.sum(t.diseased), Double) / func.nullif(func.sum(t.judged), 0)
-    recent = t.day.in_(range(day_of(now) - RECENT_DAYS + 1, day_of(now) + 1))
-    incidence = select(share).where(recent, t.tree_id == trees.c.id).scalar_subquery()
-    watching = select(nodes).where(nodes.c.tree_id == trees.c.id, ~nodes.c.retired)
-    seeing = watching.where(health.is_seeing(nodes.c, now)).exists()
+    t, today = tree_days.c, day_of(now)
+    recent = t.day.in_(range(today - RECENT_DAYS + 1, today + 1))
+    watched = trees.c.id.in_(select(nodes.c.tree_id).where(~nodes.c.retired))
     has_history = select(tables.diagnoses).where(tables.diagnoses.c.tree_id == trees.c.id).exists()
-    of_block = (trees.c.block_id == block_id) & (watching.exists() | has_history)
-    listed = (
-        select(trees, incidence.label("share"))
-        .where(watching.exists() if block_id is None else of_block)
-        .order_by(func.coalesce(incidence, 0).desc(), seeing, func.length(trees.c.name), "name")
+    wanted = (
+        watched if block_id is None else (trees.c.block_id == block_id) & (watched | has_history)
     )
+    diseased = trees.c.id.in_(select(t.tree_id).where(recent, t.diseased > 0))
+    share = cast(func.sum(t.diseased), Double) / func.sum(t.judged)
+    incidence = select(share).where(recent, t.tree_id == trees.c.id).scalar_subquery()
+    seeing = select(nodes.c.tree_id).where(~nodes.c.retired, health.is_seeing(nodes.c, now))
+    ranked = case((diseased, incidence), else_=0).label("share")
+    order = ranked.desc(), trees.c.id.in_(seeing), func.length(trees.c.name), trees.c.name
+    listed = select(trees, ranked).where(wanted).order_by(*order)
     rows = db.execute(listed.limit(limit).offset(offset)).all()
     ids = [row.id for row in rows]
     node_on = {node.tree_id: node for node in orchard.nodes_on(db, ids)}
@@ -196,7 +197,7 @@ def worst_trees(
             block_names[row.block_id],
             node_on[row.id].name if row.id in node_on else None,
             health.gap(node_on.get(row.id), now),
-            None if row.share is None else 100 * row.share,
+            row.share > 0,
             latest.get(row.id),
             pictured.get(row.id),
         )

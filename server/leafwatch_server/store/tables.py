@@ -31,6 +31,10 @@ def _given(name: str, kind: Any, default: str | None = None, **options: Any) -> 
     return Column(name, kind, nullable=False, server_default=fallback, **options)
 
 
+def _only(where: str) -> dict[str, Any]:
+    return {"sqlite_where": text(where), "postgresql_where": text(where)}
+
+
 blocks = Table("blocks", metadata, _key("id", Integer), _given("name", Text, unique=True))
 
 trees = Table(
@@ -82,22 +86,13 @@ diagnoses = Table(
     Column("label", Text),
     Column("severity", Double),
     _given("model_id", Text),
+    _given("pictured", Boolean),
     Column("certainty", Double),  # set while the record's crop awaits review
     _given("record", LargeBinary),  # as it arrived, with any fields that this release ignores
     Index("ix_diagnoses_tree", "tree_id", "at"),
-    Index(
-        "ix_diagnoses_to_review",
-        "certainty",
-        sqlite_where=text("certainty IS NOT NULL"),
-        postgresql_where=text("certainty IS NOT NULL"),
-    ),
-    Index(
-        "ix_diagnoses_diseased",
-        "tree_id",
-        "at",
-        sqlite_where=text("status = 'diseased'"),
-        postgresql_where=text("status = 'diseased'"),
-    ),
+    Index("ix_diagnoses_diseased", "tree_id", "at", **_only("status = 'diseased'")),
+    Index("ix_diagnoses_pictured", "tree_id", "at", **_only("pictured")),
+    Index("ix_diagnoses_to_review", "certainty", **_only("certainty IS NOT NULL")),
 )
 
 tree_days = Table(
@@ -206,13 +201,7 @@ alerts = Table(
     Column("snoozed_until", Double),
     Index("ix_alerts_block", "block_id", "kind"),
     Index(
-        "ix_alerts_open",
-        "kind",
-        "block_id",
-        "subject",
-        unique=True,
-        sqlite_where=text("closed_at IS NULL"),
-        postgresql_where=text("closed_at IS NULL"),
+        "ix_alerts_open", "kind", "block_id", "subject", unique=True, **_only("closed_at IS NULL")
     ),
 )
 

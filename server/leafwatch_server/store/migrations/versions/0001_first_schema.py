@@ -92,6 +92,7 @@ def upgrade() -> None:
         sa.Column("label", sa.Text),
         sa.Column("severity", sa.Double),
         _given("model_id", sa.Text),
+        _given("pictured", sa.Boolean),
         sa.Column("certainty", sa.Double),
         _given("record", sa.LargeBinary),
         sa.PrimaryKeyConstraint("id"),
@@ -110,6 +111,13 @@ def upgrade() -> None:
         ["certainty"],
         sqlite_where=sa.text("certainty IS NOT NULL"),
         postgresql_where=sa.text("certainty IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_diagnoses_pictured",
+        "diagnoses",
+        ["tree_id", "at"],
+        sqlite_where=sa.text("pictured"),
+        postgresql_where=sa.text("pictured"),
     )
     op.create_index("ix_diagnoses_tree", "diagnoses", ["tree_id", "at"])
     op.create_table(
