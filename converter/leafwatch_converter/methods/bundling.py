@@ -20,8 +20,10 @@ from leafwatch_converter.methods.learners.table import Table
 from leafwatch_converter.splits import fold_numbers
 
 _EARLIER_CLASSIFIERS = ("head", "examples", "segmenter", "classifier", "frcnnet", *NETWORKS)
-_PIPELINE_MEGABYTES = 130
-_COPIES_IN_MEMORY = 2.2
+_PIPELINE_MEGABYTES = 150
+_COPIES_IN_MEMORY = 2
+"""The file itself, and the weights as the runtime repacks them."""
+_LEAST_GROUPS = 3
 
 
 def views(job: Job) -> Iterator[View]:
@@ -42,8 +44,11 @@ def inner_folds(job: Job, count: int = 5) -> Indices:
     """Each photo's fold, for choices made within training; fewer folds if a class is scarce."""
     groups = Counter(label for label, _ in {(photo.label, photo.group) for photo in job.photos})
     scarcest = min(job.labels, key=lambda label: groups[label])
-    if groups[scarcest] < 2:
-        raise LeafwatchError(f"too few different photos of the class {scarcest!r} to train on")
+    if groups[scarcest] < _LEAST_GROUPS:
+        raise LeafwatchError(
+            f"too few photos of the class {scarcest!r}: {groups[scarcest]} to train on, "
+            f"not counting copies; this method needs {_LEAST_GROUPS}"
+        )
     return np.array(fold_numbers(job.photos, min(count, groups[scarcest])))
 
 
@@ -65,7 +70,7 @@ def packed(
     """The job's base with the method in place of its classifier."""
     megabytes = sum(map(len, parts.values())) / 1e6
     need = (
-        f"The method's own parts take {megabytes:.1f} MB; allow about "
+        f"The method's own parts take {megabytes:.2f} MB; allow about "
         f"{_PIPELINE_MEGABYTES + _COPIES_IN_MEMORY * megabytes:.0f} MB of memory to run it."
     )
     return job.base.changed(
