@@ -9,14 +9,23 @@ import time
 from pathlib import Path
 
 from conversion_sources import make
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from leafwatch.bundle import Bundle, find_bundle
 from leafwatch.bundle.manifest import Segmenter
-from leafwatch_converter import convert
+from leafwatch.pipeline.tflite import Graph
+from leafwatch_converter import convert, extract_features
 from leafwatch_converter.folders import read_folder
 from leafwatch_converter.importing.formats import open_model
 from leafwatch_converter.importing.options import Options
 from leafwatch_converter.importing.roles import Role
+from leafwatch_converter.tflite.estimators import estimator_to_tflite
 from leafwatch_converter.verification.samples import look_at
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,9 +69,23 @@ def row(file, data):
         f"{test.agreement:.1f} / {test.score - test.source_score:+.1f}",
         sum(report.off_xnnpack.values()),
         f"{report.model_bytes / 1e6:.2f}",
-        f"{report.footprint.milliseconds:.0f}",
         f"{seconds:.0f}",
     ]
+
+
+def heads(data):
+    """Fitted on the `val` photos' features, with two classes and with all."""
+    fitted, test = (extract_features(data / "mango" / split) for split in ("val", "test"))
+    classifiers = [LogisticRegression(max_iter=500), LinearDiscriminantAnalysis()]
+    classifiers += [KNeighborsClassifier(), *(SVC(kernel=k) for k in ("linear", "poly", "rbf"))]
+    for classifier in classifiers:
+        counts = []
+        for labels in (fitted.labels == "healthy", fitted.labels):
+            head = make_pipeline(StandardScaler(), PCA(40, random_state=0), classifier)
+            graph = Graph(estimator_to_tflite(head.fit(fitted.features, labels)))
+            found = head.classes_[[graph.run(values)[0].argmax() for values in test.features]]
+            counts.append(f"{(found == head.predict(test.features)).sum()} of {len(found)}")
+        print(f"{classifier}: {counts[0]} agree with two classes, {counts[1]} with all")
 
 
 def main():
@@ -76,12 +99,13 @@ def main():
         help="keeps the fine-tuned models, the bundles and their reports",
     )
     parser.add_argument("--ultralytics", metavar="PYTHON", help="of a venv that has Ultralytics")
+    parser.add_argument("--heads", action="store_true", help="check scikit-learn heads instead")
     options = parser.parse_args()
+    if options.heads:
+        return heads(options.data)
     options.cache.mkdir(parents=True, exist_ok=True)
-    print(
-        "| Model | Source | Plain int8 | Kept | Verified | Test | Off XNNPACK | MB | ms | CPU s |"
-    )
-    print("|---" * 10 + "|")
+    print("| Model | Source | Plain int8 | Kept | Verified | Test | Off XNNPACK | MB | CPU s |")
+    print("|---" * 9 + "|")
     for name in MODELS:
         if not name.startswith(tuple(options.names or [""])):
             continue

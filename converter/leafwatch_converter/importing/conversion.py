@@ -183,7 +183,7 @@ def _card(role: Role, report: Report) -> Card:
     keeps_classes = isinstance(role.kind, Segmenter)
     return msgspec.structs.replace(
         base.card,
-        summary=f"An imported {report.role}, with the model {base.name}.",
+        summary=f"An imported {report.role} ({report.method}), with the model {base.name}.",
         measured=report.figures(),
         blind_spots=base.card.blind_spots if keeps_classes else (),
         notes=(*report.notes, f"The imported {report.role} keeps its own terms of use."),

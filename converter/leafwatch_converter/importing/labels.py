@@ -26,16 +26,28 @@ def parse_labels(content: bytes, origin: str | Path) -> list[str]:
         del names[0]
     numbered = [re.fullmatch(r"(\d+)[\s,;:.]+(.+)", name) for name in names]
     by_number = {int(match[1]): match[2] for match in numbered if match}
-    if by_number and sorted(by_number) == list(range(len(names))):
-        return [by_number[number] for number in range(len(names))]
+    if sorted(by_number) in ([*range(len(names))], [*range(1, len(names) + 1)]):
+        return [by_number[number] for number in sorted(by_number)]
     return names
 
 
-def given_labels(labels: Sequence[str] | str | Path | None) -> tuple[list[str], str] | None:
-    """The user's labels, and where they came from."""
-    if isinstance(labels, str | Path):
-        return parse_labels(Path(labels).read_bytes(), labels), str(labels)
-    return None if labels is None else (list(labels), "the list of labels")
+def stated_labels(
+    given: Sequence[str] | str | Path | None, own: Sequence[str] | None
+) -> tuple[list[str], str] | None:
+    """The user's labels, or else the model's own, and where they came from."""
+    if given is None:
+        return (list(own), "the model's metadata") if own else None
+    if isinstance(given, str | Path):
+        names, origin = parse_labels(Path(given).read_bytes(), given), str(given)
+    else:
+        names, origin = list(given), "the list of labels"
+    ours, theirs = list(map(fold, names)), list(map(fold, own or ()))
+    if own and ours != theirs and sorted(ours) == sorted(theirs):
+        raise LeafwatchError(
+            f"{origin} has the classes in another order than the model ({', '.join(own)}): "
+            "reorder it, or drop --labels"
+        )
+    return names, origin
 
 
 def checked_labels(names: Sequence[str], origin: str, count: int, what: str) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from leafwatch_converter.folders import LabelledPhoto, fold, labels_of
 from leafwatch_converter.importing.roles import FROM_FOLDERS, Role
 from leafwatch_converter.verification.comparison import Answers, Comparison
 
+_POOR_IOU = 20
+
 
 def notes_on(
     role: Role,
@@ -25,6 +27,11 @@ def notes_on(
     if isinstance(role.kind, Segmenter):
         if not any((mask == LESION).any() for mask in answers):
             notes.append("The source marks no lesion on these photos, so agreement says little.")
+        if comparison.source_score is not None and comparison.source_score < _POOR_IOU:
+            notes.append(
+                f"The source model itself has a lesion IoU of only {comparison.source_score:.0f}%: "
+                "check the order of its channels, and that the input is prepared as in training."
+            )
     else:
         notes += _on_classes(role, photos, answers, comparison)
     if 2 * sum(status.is_verdict for status in statuses) < len(statuses):

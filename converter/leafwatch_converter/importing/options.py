@@ -62,7 +62,8 @@ class Options:
         for name, most in {"min_agreement": 100, "max_drop": 100, "centre_crop": 1}.items():
             if not 0 <= (getattr(self, name) or 0) <= most:
                 raise LeafwatchError(f"--{name.replace('_', '-')} must be from 0 to {most}")
-        if (self.mean is None) != (self.deviation is None) or (self.mean and self.normalize):
+        given = sum(values is not None for values in (self.mean, self.deviation))
+        if given == 1 or (given and self.normalize):
             raise LeafwatchError("give either --normalize, or both --mean and --deviation")
 
     @property

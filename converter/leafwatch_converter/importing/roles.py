@@ -23,7 +23,7 @@ from leafwatch.pipeline.model import Model
 from leafwatch.pipeline.readers import as_channels, masks_from, probabilities_from
 from leafwatch.pipeline.tflite import fit, normalise
 from leafwatch_converter.folders import LabelledPhoto, find_healthy, labels_of
-from leafwatch_converter.importing.labels import checked_labels, given_labels, mask_channels
+from leafwatch_converter.importing.labels import checked_labels, mask_channels, stated_labels
 from leafwatch_converter.importing.options import Normalisation, Options
 from leafwatch_converter.importing.source import Source, explained
 from leafwatch_converter.verification.comparison import (
@@ -112,9 +112,7 @@ def find_role(
 ) -> Role:
     """From the shape of the model's output. Its normalisation is still to be settled."""
     output = _trial_run(source, base)
-    named = given_labels(options.labels)
-    if named is None and source.labels:
-        named = list(source.labels), "the model's metadata"
+    named = stated_labels(options.labels, source.labels)
     kind: PictureClassifier | FeatureHead = FeatureHead()
     if layout := source.layout:
         crop = source.centre_crop if options.centre_crop is None else options.centre_crop

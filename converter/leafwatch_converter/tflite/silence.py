@@ -1,11 +1,12 @@
 """Keep the tool chain's log, much of it written by C++ code, off the user's terminal."""
 
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 
 @contextmanager
@@ -23,7 +24,8 @@ def silence() -> Iterator[None]:
     point([os.open(os.devnull, os.O_WRONLY) for _ in streams])
     logging.disable()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        sink = io.StringIO()  # in a notebook, Python's streams are not the process's
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sink), redirect_stderr(sink):
             yield
     finally:
         logging.disable(level)

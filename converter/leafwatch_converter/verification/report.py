@@ -50,7 +50,7 @@ class Report:
     def figures(self) -> dict[str, str]:
         """For the bundle's card."""
         found, where = self.comparison, f"on {self.views} views of {self.photos[1]} photos"
-        figures = {f"agreement of {self.method} with the source {where}": _percent(found.agreement)}
+        figures = {f"agreement with the source {where}": _percent(found.agreement)}
         if found.score is not None:
             name = f"{found.score_name} {where}, which the source may have been trained on"
             figures[name] = _percent(found.score)

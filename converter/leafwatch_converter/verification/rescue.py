@@ -34,12 +34,12 @@ def int8_candidates(float_model: bytes, inputs: Sequence[Floats]) -> Iterator[Ca
     yield Candidate("int8 with evened ranges", quantize(correct_biases(even, ranges), ranges))
 
     stages = _by_sensitivity(even, ranges, inputs[:: max(1, len(inputs) // _PROBES)])
-    total = len(Draft(even).operators)
+    results = [operator.outputs[0] for operator in Draft(even).operators]
     for count in (count for count in (1, 2, 4, 8) if count < len(stages)):
         in_float = {tensor for stage in stages[:count] for tensor in stage}
-        kept = sum(operator.outputs[0] in in_float for operator in Draft(even).operators)
+        kept = len(in_float.intersection(results))
         yield Candidate(
-            f"int8 with evened ranges, {kept} of {total} operators in float",
+            f"int8 with evened ranges, {kept} of {len(results)} operators in float",
             quantize(correct_biases(even, ranges, in_float), ranges, in_float),
         )
 

@@ -30,14 +30,14 @@ def photos(drawings, tmp_path_factory):
     return folder
 
 
-def trained(network, drawings, targets):
+def trained(network, drawings, targets, weights=None):
     """On pixels from 0 to 1."""
     pixels = np.stack([resize(drawing.pixels, SIDE, SIDE) for _, drawing in drawings])
     inputs = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
-    optimiser = torch.optim.Adam(network.parameters(), 0.02)
-    for _ in range(100):
+    optimiser = torch.optim.Adam(network.parameters(), 0.03)
+    for _ in range(60):
         optimiser.zero_grad()
-        nn.functional.cross_entropy(network(inputs), targets).backward()
+        nn.functional.cross_entropy(network(inputs), targets, weights).backward()
         optimiser.step()
     return network.eval()
 
@@ -52,11 +52,11 @@ def classifier(drawings):
 def segmenter(drawings):
     torch.manual_seed(0)
     network = nn.Sequential(
-        *(nn.Conv2d(3, 8, 3, stride=2, padding=1), nn.BatchNorm2d(8), nn.ReLU()),
-        *(nn.Conv2d(8, 3, 3, padding=1), nn.Upsample(scale_factor=2, mode="bilinear")),
+        *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU()),
+        *(nn.Conv2d(8, 3, 1), nn.Upsample(scale_factor=2, mode="bilinear")),
     )
-    masks = np.stack([drawing.mask[2::4, 2::4] for _, drawing in drawings])
-    return trained(network, drawings, torch.from_numpy(masks).long())
+    masks = np.stack([drawing.mask[::2, ::2] for _, drawing in drawings])
+    return trained(network, drawings, torch.from_numpy(masks).long(), torch.tensor([1.0, 2, 20]))
 
 
 @pytest.fixture(scope="session")

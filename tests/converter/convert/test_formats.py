@@ -16,7 +16,7 @@ from torch import nn
 from leafwatch import LeafwatchError
 from leafwatch.pipeline.tflite import Graph
 from leafwatch_converter.importing.formats import open_model
-from leafwatch_converter.importing.labels import mask_channels, parse_labels
+from leafwatch_converter.importing.labels import mask_channels, parse_labels, stated_labels
 from leafwatch_converter.importing.options import NORMALISATIONS, Options
 from leafwatch_converter.tflite.quantizing import to_int8
 from tests.converter.convert.models import LABELS, SIDE, export_onnx
@@ -131,6 +131,12 @@ def test_tflite_files_float_int8_and_dynamic_range(onnx_file, tmp_path):
 )
 def test_label_files_as_people_save_them(text):
     assert parse_labels(text.encode(), "labels.txt") == ["healthy", "काला धब्बा"]
+
+
+def test_labels_may_rename_a_models_classes_but_not_reorder_them():
+    assert stated_labels(["sano", "roya"], LABELS)[0] == ["sano", "roya"]
+    with pytest.raises(LeafwatchError, match="another order"):
+        stated_labels(LABELS[::-1], LABELS)
 
 
 def test_a_label_file_in_another_encoding_is_named():
