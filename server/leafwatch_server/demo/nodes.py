@@ -38,7 +38,7 @@ class Node:
             '[data]\ncrops = "all"\nmonthly_mb = 100000\n',
             "utf-8",
         )
-        command = [sys.executable, "-m", "leafwatch", "node", "run", "--config", str(config)]
+        command = [sys.executable, "-P", "-m", "leafwatch", "node", "run", "--config", str(config)]
         with (self.home / "log").open("wb") as log:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         try:

@@ -100,6 +100,7 @@ def _sqlite(file: Path) -> Engine:
         URL.create("sqlite", database=str(file)),
         connect_args={"timeout": 30, "isolation_level": None},
         max_overflow=-1,
+        pool_use_lifo=True,  # the connection last used has the warm cache
     )
 
     @event.listens_for(engine, "connect")
@@ -108,7 +109,7 @@ def _sqlite(file: Path) -> Engine:
             "PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = FULL;"  # a receipt must outlive a power cut
             "PRAGMA foreign_keys = ON;"
-            "PRAGMA cache_size = -32000;"
+            "PRAGMA cache_size = -64000;"
             "PRAGMA temp_store = MEMORY;"
             "PRAGMA wal_autocheckpoint = 10000;"
         )

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Select, func, literal_column, select, text
+from sqlalchemy import Connection, Select, func, literal_column, select, text
 
 from leafwatch.diagnosis import Status
 from leafwatch.messages import Record
@@ -121,13 +121,17 @@ def query() -> Select[*tuple[Any, ...]]:
 
 
 def load(db: Connection, narrowed: Select[*tuple[Any, ...]]) -> list[Stored]:
-    rows: list[Any] = [(*row[:-1], _RECORD.decode(row[-1])) for row in db.execute(narrowed)]
     said: dict[str, dict[int, Review]] = defaultdict(dict)
+    found = []
+    for *place, raw in db.execute(narrowed):
+        record = _RECORD.decode(raw)
+        fields: list[Any] = [*place, record, said[record.id]]
+        found.append(Stored(*fields))
     r = reviews.c
-    wanted = r.record_id.in_([row[-1].id for row in rows])
-    for row in db.execute(select(r.record_id, r.region, r.label, r.healthy).where(wanted)):
+    answers = select(r.record_id, r.region, r.label, r.healthy).where(r.record_id.in_(list(said)))
+    for row in db.execute(answers):
         said[row.record_id][row.region] = Review(row.label, row.healthy)
-    return [Stored(*[*row, said.get(row[-1].id, {})]) for row in rows]
+    return found
 
 
 def find(db: Connection, record_id: str) -> Stored | None:
@@ -186,19 +190,15 @@ def evidence(db: Connection, block_id: int, label: str, since: float) -> list[St
     """
     d = diagnoses.c
     recent = select(d.id, d.tree_id).where(d.at >= since, d.dated)
-    of_block = d.tree_id.in_(select(trees.c.id).where(trees.c.block_id == block_id))
     # A literal, as the planner must see that the partial index applies.
-    diseased = recent.where(of_block, d.status == literal_column("'diseased'"))
+    diseased = recent.where(
+        d.status == literal_column("'diseased'"), d.tree_id.in_(_trees_of(block_id))
+    )
     diseased = diseased.order_by((d.label == label).desc(), d.at.desc())
-    relabelled = select(reviews.c.record_id).where(reviews.c.label == label, reviews.c.at >= since)
-    rows = [
-        *db.execute(diseased.limit(_MOST_FOR)),
-        *db.execute(
-            recent.where(d.record_id.in_(relabelled), d.tree_id + 0 == trees.c.id)
-            .where(trees.c.block_id == block_id)
-            .limit(_MOST_FOR)
-        ),
-    ]
+    answered = select(reviews.c.record_id).where(reviews.c.label == label, reviews.c.at >= since)
+    # Adding 0 makes the planner start from the few reviews.
+    relabelled = recent.where(d.record_id.in_(answered), (d.tree_id + 0).in_(_trees_of(block_id)))
+    rows = [*db.execute(diseased.limit(_MOST_FOR)), *db.execute(relabelled.limit(_MOST_FOR))]
     healthy = recent.where(d.tree_id.in_({row.tree_id for row in rows}), d.status == "healthy")
     rows += db.execute(healthy.order_by(d.at.desc()).limit(_MOST_AGAINST))
     return load(db, query().where(d.id.in_({row.id for row in rows})))
@@ -216,15 +216,19 @@ def scan(
 ) -> Iterator[Stored]:
     """In order of arrival, from the id `after`, a page in memory at a time."""
     d = diagnoses.c
-    wanted: list[ColumnElement[bool]] = [d.at >= since, d.at < until]
+    wanted = select(d.id).where(d.at >= since, d.at < until).order_by(d.id).limit(page)
     if block_id is not None:
         # Adding 0 keeps the planner on the primary key; else each page would sort the whole block.
-        wanted.append(trees.c.block_id + 0 == block_id)
+        wanted = wanted.where((d.tree_id + 0).in_(_trees_of(block_id)))
     if tree_id is not None:
-        wanted.append(d.tree_id == tree_id)
-    while found := load(db, query().where(d.id > after, *wanted).order_by(d.id).limit(page)):
-        yield from found
-        after = found[-1].id
+        wanted = wanted.where(d.tree_id == tree_id)
+    while ids := db.scalars(wanted.where(d.id > after)).all():
+        yield from load(db, query().where(d.id.in_(ids)).order_by(d.id))
+        after = ids[-1]
+
+
+def _trees_of(block_id: int) -> Select[*tuple[Any, ...]]:
+    return select(trees.c.id).where(trees.c.block_id == block_id)
 
 
 def count(db: Connection) -> int:
