@@ -18,6 +18,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from leafwatch.photos import Photo, encode_jpeg, resize
 from tests.device.rig import NodeProcess, Peer, Sensor, branch, leaf, tls_broker
 
 BATCH = 100
@@ -82,9 +83,9 @@ def main():
     parser.add_argument("--camera-captures", type=int, default=30)
     parser.add_argument("--idle-seconds", type=float, default=120)
     options = parser.parse_args()
-    result = {}
+    result, canopy = {}, Photo(branch("leaf_spot", across=6, down=3)).pixels()
     with tempfile.TemporaryDirectory() as name, tls_broker(Path(name, "broker")) as broker:
-        sensor = Sensor(name, branch("leaf_spot", across=6, down=3))
+        sensor = Sensor(name, encode_jpeg(resize(canopy, 2304, 1296)))
         camera = {"leaves_across": 6.6}
         runs = (
             (growth, options.captures, {}),

@@ -1,13 +1,17 @@
 """One capture: from the camera, through the model, to a record and its pictures on the card."""
 
+import ctypes
 import hashlib
 import logging
 import secrets
 from pathlib import Path
 
+import cv2
+import numpy as np
 from msgspec.structs import replace
 
 from leafwatch import LeafwatchError, load_model
+from leafwatch.arrays import Pixels
 from leafwatch.diagnosis import Diagnosis, Status
 from leafwatch.errors import PhotoError
 from leafwatch.messages import Record
@@ -95,6 +99,8 @@ class Lookout:
     def _look(self) -> Record | None:
         for _ in range(1 + self._settings.camera.retries * self.is_live):
             notify("WATCHDOG=1")
+            if self.is_live:
+                _release_memory()
             if not (frame := self._camera.capture()):
                 return None
             moment = self._clock.moment()
@@ -120,7 +126,9 @@ class Lookout:
         self._updater.diagnosing()
         try:
             examination = self.model.examine(
-                frame.content, leaves_across=camera.leaves_across, ignore=camera.ignore
+                _decoded(frame.content) if self.is_live else frame.content,
+                leaves_across=camera.leaves_across,
+                ignore=camera.ignore,
             )
         except PhotoError as error:
             self._updater.succeeded()
@@ -180,6 +188,18 @@ class Lookout:
         if len(pictured_at) > _REMEMBERED_FINDINGS:
             del pictured_at[min(pictured_at, key=pictured_at.__getitem__)]
         return True
+
+
+def _decoded(jpeg: bytes) -> Pixels:
+    """A camera's own frame needs none of Pillow's care, whose copies triple its memory."""
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    assert pixels is not None
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels), np.uint8)
+
+
+def _release_memory() -> None:
+    """glibc would keep a frame's worth of freed heap, which the camera's process needs next."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _failed(reason: str) -> Diagnosis:

@@ -45,7 +45,7 @@ def pi_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
         if settings.exposure_ms:
             microseconds = round(settings.exposure_ms * 1000)
             controls |= {"ExposureTime": microseconds, "AnalogueGain": settings.gain}
-        # Despite its name, BGR888 gives arrays in red, green, blue order.
+        # Despite its name, BGR888 is red, green, blue in memory, and has no fourth channel.
         stream = {"size": (settings.width, settings.height), "format": "BGR888"}
         camera.configure(camera.create_still_configuration(main=stream, controls=controls))
         camera.start()
@@ -59,7 +59,7 @@ def pi_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
                 with camera.captured_request(wait=settings.deadline_seconds):
                     pass
             with camera.captured_request(wait=settings.deadline_seconds, flush=True) as request:
-                image = Image.fromarray(request.make_array("main"))
+                image = request.make_image("main")
             yield image
 
 

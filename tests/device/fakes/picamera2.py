@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
+import numpy  # noqa: F401 (as the real one does, which counts towards memory)
 from PIL import Image
 
 _FOLDER = Path(os.environ["FAKE_SENSOR"])
@@ -28,16 +28,15 @@ def _hang():
 
 
 class CompletedRequest:
-    def __init__(self, camera, pixels):
-        self._camera, self._pixels = camera, pixels
+    def __init__(self, camera, image):
+        self._camera, self._image = camera, image
 
-    def make_array(self, name):
-        """The format names give the bytes of a little-endian word, so they read backwards."""
+    def make_image(self, name, width=None, height=None):
+        """Unlike make_array, this puts each format's channels in their true order."""
         layout = self._camera._config[name]["format"]
-        pixels = self._pixels if "BGR" in layout else self._pixels[..., ::-1]
-        if layout.startswith("X"):
-            pixels = np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
-        return np.array(pixels)
+        if layout not in ("RGB888", "BGR888", "XBGR8888", "XRGB8888"):
+            raise RuntimeError(f"Stream format {layout} not supported for PIL images")
+        return self._image
 
     def release(self):
         self._camera._buffers_out -= 1
@@ -105,12 +104,14 @@ class Picamera2:
             os.kill(os.getpid(), signal.SIGKILL)
         self._finish_job(wait)
         size = self._config["main"]["size"]
-        image = Image.open(self._scene).resize(size) if flush else Image.new("RGB", (8, 8))
+        image = Image.open(self._scene) if flush else Image.new("RGB", (8, 8))
+        if flush and image.size != size:
+            image = image.resize(size)
         if self._blurred_frames:
             self._blurred_frames -= 1
             image = image.resize((8, 8)).resize(size)
         self._buffers_out += 1
-        request = CompletedRequest(self, np.asarray(image))
+        request = CompletedRequest(self, image)
         try:
             yield request
         finally:
