@@ -96,7 +96,8 @@ def measure(farm, count, seconds):
         numbers = range(first, min(first + NODES_PER_PROCESS, count))
         host = context.Process(target=host_nodes, args=(farm.folder, farm.port, numbers, theirs))
         host.start()
-        farm.callback(host.kill)
+        for step in (ours.close, host.join, host.kill):  # undone last to first
+            farm.callback(step)
         pipes.append(ours)
 
     def tell(word):

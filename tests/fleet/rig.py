@@ -148,7 +148,7 @@ class Farm(ExitStack):
                 node.work()
             return condition()
 
-        return wait_until(worked, 90, what)
+        return wait_until(worked, 240, what)
 
     def listed(self):
         with self.site.database.reading() as db:
@@ -211,13 +211,23 @@ class Plain:
 class Node:
     """The daemon's own link and updater, on an enrolment file, with drawn leaves for frames."""
 
-    def __init__(self, file, folder, *, port=None, frame_count=4, board="", software=__version__):
+    def __init__(
+        self,
+        file,
+        folder,
+        *,
+        port=None,
+        frame_count=4,
+        retry_seconds=20,
+        board="",
+        software=__version__,
+    ):
         tables = settings.read_tables(file)
         tables["broker"] |= {"longest_retry_seconds": 1} | ({"port": port} if port else {})
         self.settings = settings.parse(tables)
         self.name, self.folder = self.settings.name, Path(folder)
         self.frame_count, self.board, self.software = frame_count, board, software
-        self.allowance = 10**9
+        self.allowance, self.retry_seconds = 10**9, retry_seconds
         self.accepts = lambda kind, payload: True
         self.received, self.models_run = [], []
         self.link = self.updater = self._model = None
@@ -232,7 +242,7 @@ class Node:
             publish=functools.partial(self.link.publish, qos=0),
             allowance=lambda: self.allowance,
             recent_frames=lambda count: frames()[: self.frame_count],
-            retry_seconds=5,
+            retry_seconds=self.retry_seconds,
         )
         self.link.start()
 
@@ -274,7 +284,8 @@ class Node:
 
     @property
     def chunk_bytes(self):
-        return sum(len(payload) for kind, payload in self.received if "chunk" in kind)
+        """Each chunk counts once, since on a slow machine a node may ask twice."""
+        return sum(len(payload) for kind, payload in dict(self.received).items() if "chunk" in kind)
 
 
 class MeteredRelay(Relay):

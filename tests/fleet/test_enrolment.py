@@ -128,6 +128,17 @@ def test_enrolling_a_longer_roster_keeps_the_logins_in_the_field(office, roster)
     assert listed(office)[0]["block"] == "South"
 
 
+def test_renewing_keeps_what_is_known_of_the_node(office, roster):
+    office.fleet("enroll", roster(CLEAN))
+    before = listed(office)
+    office.fleet("enroll", "n-1", "--renew")
+    assert listed(office) == before
+    assert 'model = "mango"' in (office.data / "nodes" / "n-1.toml").read_text()
+    for name, cause in (("N-1", "letter case"), ("n-9", "give --block")):
+        with pytest.raises(LeafwatchError, match=cause):
+            office.fleet("enroll", name)
+
+
 def test_revoking_an_unknown_node_revokes_none(office):
     office.enrol("a")
     with pytest.raises(LeafwatchError, match="no node 'b'"):

@@ -129,13 +129,12 @@ def test_download_cut_at_90_percent_sends_only_the_rest(farm):
     farm.start_collector()
     node.start()
     farm.until_state("finished")
-    # A slow machine may have the node ask twice; it never asks for what it has.
-    assert sum(map(len, {k: p for k, p in node.received if "chunk" in k}.values())) == size - kept
+    assert node.chunk_bytes == size - kept
     assert node.model_id == enlarged(400_000).id
 
 
 def test_lost_messages_are_asked_for_again(farm):
-    node, lost = farm.node("a"), set()
+    node, lost = farm.node("a", retry_seconds=1), set()
 
     def loses_the_first_of_each_kind(kind, payload):
         kind = kind.split("/")[1]
@@ -164,7 +163,7 @@ def test_paused_rollout_lets_no_node_switch(farm):
 
 
 def test_download_waits_for_the_data_cap(farm):
-    node = farm.node("a")
+    node = farm.node("a", retry_seconds=1)
     node.allowance = 10_000
     farm.roll_out(retrained(), "--all", *QUICK)
     farm.until(lambda: farm.stages()["a"] == "waiting")
@@ -175,7 +174,7 @@ def test_download_waits_for_the_data_cap(farm):
 
 
 def test_canary_waits_for_a_frame_with_a_leaf(farm):
-    node = farm.node("a", frame_count=0)
+    node = farm.node("a", frame_count=0, retry_seconds=1)
     farm.roll_out(retrained(), "--all")
     farm.until(lambda: farm.stages()["a"] == "ready")
     assert "no recent frame shows a leaf" in farm.fleet("status")

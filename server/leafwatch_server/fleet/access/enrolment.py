@@ -1,8 +1,8 @@
 """Give nodes their place, their login and their settings file; and take logins away."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from leafwatch_server.fleet.rollout import records
 from leafwatch_server.settings import plain
 from leafwatch_server.site import Site
 from leafwatch_server.store import orchard
+from leafwatch_server.store.database import AnyRow
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,13 @@ def enrol(
         try:
             with site.database.writing() as db:
                 revoked = set() if renew else queries.revoked_nodes(db)
-                _refuse_lookalikes(entries, [node.name for node in queries.fleet(db)])
-                for entry in entries:
+                for entry in _completed(entries, queries.fleet(db)):
                     model, crop = _model_and_crop(entry.crop)
                     if entry.node in revoked:
                         enrolled.append(Enrolled(entry, model, None, revoked=True))
                         continue
                     orchard.place(db, entry.node, entry.block, entry.tree)
-                    known: dict[str, object] = {"planted": crop} if crop else {}
+                    known: dict[str, object] = {"planted": crop or None}
                     if entry.position:
                         known["latitude"], known["longitude"] = entry.position
                     file = None
@@ -100,11 +100,25 @@ def add_reader(folder: FleetFolder, name: str) -> tuple[str, str]:
     return user, password
 
 
-def _refuse_lookalikes(entries: Sequence[Entry], names: Sequence[str]) -> None:
-    exact, spelling = set(names), {name.lower(): name for name in names}
+def _completed(entries: Sequence[Entry], fleet: Sequence[AnyRow]) -> Iterator[Entry]:
+    """What is left out for a known node stays as it was. A new one's tree is named after it."""
+    known = {node.name: node for node in fleet if node.enrolled}
+    spelling = {name.lower(): name for name in known}
     for entry in entries:
-        if entry.node not in exact and (known := spelling.get(entry.node.lower())):
-            raise LeafwatchError(f"{entry.node} differs from the node {known} in letter case alone")
+        if was := known.get(entry.node):
+            position = None if was.latitude is None else (was.latitude, was.longitude)
+            place = entry.block or was.block, entry.tree or was.tree
+            yield Entry(
+                was.name, *place, entry.crop or was.planted or "", entry.position or position
+            )
+        elif other := spelling.get(entry.node.lower()):
+            raise LeafwatchError(f"{entry.node} differs from the node {other} in letter case alone")
+        elif not entry.block:
+            raise LeafwatchError(
+                f"{entry.node} is no file or known node: to enrol it, give --block"
+            )
+        else:
+            yield replace(entry, tree=entry.tree or entry.node)
 
 
 @cache

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,10 +43,10 @@ class Entry:
     """Latitude and longitude."""
 
 
-def entry(cells: Mapping[str, str]) -> Entry:
-    """A checked entry from text by column; the tree defaults to the node's name."""
+def entry(cells: Mapping[str, str], needed: Sequence[str] = ("node", "block")) -> Entry:
+    """A checked entry from text by column."""
     text = {column: " ".join(cells.get(column, "").split()) for column in _HEADINGS}
-    for column in ("node", "block"):
+    for column in needed:
         if not text[column]:
             raise LeafwatchError(f"the {column} is missing")
     for column in ("block", "tree", "crop"):
@@ -56,7 +56,7 @@ def entry(cells: Mapping[str, str]) -> Entry:
     if text["latitude"] or text["longitude"]:
         position = f"{text['latitude']}; {text['longitude']}"
     node = check_node_name(text["node"])
-    return Entry(node, text["block"], text["tree"] or node, text["crop"], _position(position))
+    return Entry(node, text["block"], text["tree"], text["crop"], _position(position))
 
 
 def read_roster(path: Path) -> list[Entry]:

@@ -40,14 +40,14 @@ def _enroll(options: Namespace) -> None:
     """Enrol one node or a CSV file of them, and write a settings file for each card."""
     cells = {name: value for name in _CELLS if (value := getattr(options, name)) is not None}
     path = Path(options.what)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt") or (path.exists() and not cells):
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") or (
+        not cells and not options.renew and path.exists()
+    ):
         if cells:
             raise LeafwatchError(f"--{min(cells)} is for one node: in a file, make it a column")
         entries = roster.read_roster(path)
-    elif "block" not in cells:
-        raise LeafwatchError(f"there is no file {path}; to enrol one node, give its --block")
     else:
-        entries = [roster.entry({"node": options.what, **cells})]
+        entries = [roster.entry({"node": options.what, **cells}, needed=())]
     with Site.open(options.data) as site:
         out = options.out or site.folder / "nodes"
         enrolled = enrolment.enrol(site, entries, out, renew=options.renew)

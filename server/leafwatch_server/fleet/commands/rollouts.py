@@ -115,7 +115,7 @@ def _rollback(options: Namespace) -> None:
     with Site.open(options.data) as site:
         rollout, count = control.roll_back(site, options.number, options.nodes)
     print(
-        f"Rollout {rollout.id} is recalled from {count} nodes; any that are offline follow later."
+        f"Rollout {rollout.id} is recalled. Nodes to return, as soon as they are online: {count}."
     )
 
 
