@@ -101,7 +101,7 @@ def read_mask(path: Path, size: tuple[int, int]) -> Pixels:
         with Image.open(path) as image:
             if image.size != size:
                 raise LeafwatchError(
-                    f"{path} is {image.width} x {image.height}, but its photo is {size[0]} x {size[1]}"
+                    f"{path} is {image.width} x {image.height}, its photo {size[0]} x {size[1]}"
                 )
             mask = np.asarray(image if image.mode == "P" else image.convert("L"))
     except (OSError, UnidentifiedImageError) as error:

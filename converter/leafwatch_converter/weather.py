@@ -96,3 +96,16 @@ def smear(pixels: Pixels, rng: Generator) -> Pixels:
         cv2.line(streak, (middle - x, middle - y), (middle + x, middle + y), (1,))
         blurred = cv2.filter2D(pixels, -1, streak / streak.sum())
     return camera(np.asarray(blurred, np.uint8), rng)
+
+
+def reframe(layers: Pixels, rng: Generator) -> Pixels:
+    """Turned, mirrored and a little closer."""
+    height, width = layers.shape[:2]
+    left, right, top, bottom = (rng.uniform(0, 0.1, 4) * (width, width, height, height)).astype(int)
+    closer = layers[top : height - bottom, left : width - right][:: rng.choice([-1, 1])]
+    return np.ascontiguousarray(np.rot90(closer, rng.integers(4)))
+
+
+def vary(pixels: Pixels, rng: Generator) -> Pixels:
+    """Another photo of the same leaf."""
+    return weather(reframe(pixels, rng), rng, rng.uniform(0, 0.6))

@@ -1,5 +1,6 @@
 """The `leafwatch` command: find the subcommand's entry point, load it, and report its errors."""
 
+import io
 import os
 import sys
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
@@ -19,6 +20,8 @@ def main(argv: list[str] | None = None) -> int:
         print(f"leafwatch: there is no command {name!r}\n\n{_usage(commands)}", file=sys.stderr)
         return 2
     command = commands[name]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must never stop a command
     if "converter" not in command.extras:
         # The matrices here are tiny; idle BLAS threads would only cost memory and battery.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

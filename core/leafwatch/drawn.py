@@ -1,4 +1,4 @@
-"""Leaves that the project draws itself, with exact masks: for the demo and tests, never for figures."""
+"""Drawn leaves with exact masks: for the demo and the tests, never for a reported figure."""
 
 from dataclasses import dataclass
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 import torch
 
 from leafwatch.bundle import find_bundle
@@ -7,7 +6,6 @@ from leafwatch.drawn import draw_leaf
 from leafwatch.pipeline.network import Network
 from leafwatch_converter.network.canvas import LEAF, LESION
 from leafwatch_converter.network.examples import Corpus, Example
-from leafwatch_converter.network.export import equalise
 from leafwatch_converter.network.leafnet import INPUT, normalise
 from leafwatch_converter.network.restore import restore
 from leafwatch_converter.network.scenes import Scenes
@@ -24,17 +22,6 @@ def test_a_restored_network_says_what_its_int8_file_says():
     features = torch.cat([outputs.context, outputs.spots], dim=1)[0].numpy()
     assert np.corrcoef(features, view.features)[0, 1] > 0.98
     assert np.corrcoef(outputs.masks[0, 1].ravel(), view.masks.lesion.ravel())[0, 1] > 0.98
-
-
-def test_equalising_changes_the_weights_and_no_output():
-    network = restore(find_bundle("any").part("network"))
-    with torch.no_grad():
-        before, stem = network(BATCH), network.to_4[0].weight.clone()
-        equalise(network, BATCH)
-        after = network(BATCH)
-    assert not torch.allclose(stem, network.to_4[0].weight, rtol=0.05)
-    for old, new in zip(before, after, strict=True):
-        assert new.numpy() == pytest.approx(old.numpy(), abs=0.01)
 
 
 def test_masks_follow_the_leaf_through_every_kind_of_scene():

@@ -102,7 +102,7 @@ def test_bench_times_the_users_own_photo(photos, capsys):
 
 
 def test_a_command_whose_extra_is_missing_prints_the_install_command():
-    code = "import sys; sys.modules['scipy'] = None; from leafwatch.cli import main; sys.exit(main(['train']))"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    code = "import sys; sys.modules['scipy'] = None; import leafwatch.__main__"
+    result = subprocess.run([sys.executable, "-c", code, "train"], capture_output=True, text=True)
     assert result.returncode == 1
     assert 'pip install ".[converter]"' in result.stderr

@@ -94,3 +94,9 @@ def test_a_frame_is_healthy_only_if_enough_of_it_was_judged(counts, status):
 
 def test_incidence_counts_only_regions_with_a_verdict():
     assert frame(healthy=3, diseased=1, unsure=6).incidence_percent == 25
+
+
+def test_one_suspect_tile_keeps_a_frame_from_being_healthy():
+    tiles = [judged([0.1, 0.9, 0, 0], among=40), *[judged([1, 0, 0, 0], among=40)] * 39]
+    diagnosis = judge_frame(tiles, [0.5] * 40, (10, 10), 4)
+    assert (diagnosis.status, diagnosis.label) == ("unsure", "scab")

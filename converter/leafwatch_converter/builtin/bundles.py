@@ -24,13 +24,13 @@ from leafwatch_converter.heads.examples import NO_PLANT, OTHER_PLANT, Examples
 from leafwatch_converter.heads.focus import fit_focus
 from leafwatch_converter.heads.gate import fit_gate, least_likeness
 from leafwatch_converter.heads.linear import fit_linear, fit_temperature, logits_of
-from leafwatch_converter.heads.views import vary
 from leafwatch_converter.network.examples import UNKNOWN
 from leafwatch_converter.network.leafnet import INPUT
 from leafwatch_converter.network.scenes import Scenes
+from leafwatch_converter.weather import vary
 
 _FRUIT = SPECIES.index("pomegranate-fruit") + 1
-_SCENES = {"open": 5000, "orchard": 9000}
+_SCENES = {"open": 4000, "orchard": 7000}
 _BORROWED_WEIGHT = 0.3
 
 
@@ -41,7 +41,7 @@ def build_bundles(network_name: str, data: Path, cache: Path) -> Iterator[Bundle
     corpus = sets.corpus("train", RECIPES[network_name].shares)
     table = feature_table(network, corpus, _SCENES[network_name], cache / f"{network_name}.npy")
     scenes = Scenes(corpus, seed=3)
-    focus = fit_focus(network, [scenes.draw().canvas.pixels for _ in range(900)])
+    focus = fit_focus(network, [scenes.draw().canvas.pixels for _ in range(600)])
     for name, entry in CATALOGUE.items():
         if entry.network == network_name:
             yield pack(name, {"network": content, "focus": focus}, table, sets)

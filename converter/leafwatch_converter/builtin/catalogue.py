@@ -56,7 +56,7 @@ CATALOGUE = {
     "any": Entry(
         "open",
         "Healthy or diseased, with severity, for any crop. It names no disease.",
-        Thresholds(),
+        Thresholds(healthy=0.87, diseased=0.75, no_leaf=0.3),
         (
             "It knows spots, blotches and bites. Mildew and faint scab may be called healthy.",
             "It has seen no diseased pomegranate leaf and no neem.",
@@ -67,7 +67,7 @@ CATALOGUE = {
     "pomegranate-fruit": Entry(
         "open",
         "Four diseases of pomegranate fruit on the tree.",
-        Thresholds(spotted_percent=5),
+        Thresholds(no_leaf=0.3),
         (
             "In its photos the day's light goes with the class, so the figures may flatter it.",
             "Nobody drew lesions on fruit: its masks are carried over from leaves.",
@@ -79,7 +79,7 @@ CATALOGUE = {
         "Seven diseases and pests of mango leaves.",
         Thresholds(),
         (
-            "It learned from picked leaves on paper, pasted on foliage; on the tree it is less sure.",
+            "It learned from picked leaves, pasted on foliage; on the tree it is less sure.",
             "A disease or pest that it does not know gets the name of the nearest one.",
             "cutting_weevil was learned from twigs.",
         ),

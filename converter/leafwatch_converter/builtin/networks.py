@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
+from leafwatch.photos import resize
 from leafwatch.pipeline.masks import LESION
 from leafwatch.pipeline.network import Network
 from leafwatch_converter.builtin.sets import PublicSets
@@ -14,9 +16,12 @@ from leafwatch_converter.network.examples import Corpus, Example
 from leafwatch_converter.network.export import export
 from leafwatch_converter.network.fitting import fit
 from leafwatch_converter.network.leafnet import INPUT
+from leafwatch_converter.network.polishing import polish
 from leafwatch_converter.network.scenes import Scenes
 
-_CALIBRATION_SCENES = 128
+_CALIBRATION_SCENES = 96
+_POLISHING_STEPS = 2400
+_DRAWN = "lesions-coffee", "lesions-field"
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ RECIPES = {
             "pomegranate-leaf": 0.02,
             "pomegranate-fruit": 0.02,
         },
-        steps=5250,
+        steps=3000,
         rate=0.8,
         after="open",
     ),
@@ -68,13 +73,15 @@ def build_network(name: str, data: Path, cache: Path) -> bytes:
     if quantized.exists():
         return quantized.read_bytes()
     teacher = Network(build_network(recipe.after, data, cache), INPUT) if recipe.after else None
-    corpus = sets_for(name, data, cache).corpus("train", recipe.shares)
+    sets = sets_for(name, data, cache)
+    corpus = sets.corpus("train", recipe.shares)
+    corpus = _with_lesions(corpus, teacher) if teacher else corpus
     if not weights.exists():
         torch.manual_seed(0)
         network = _load(cache / f"{recipe.after}.pt") if teacher else leafnet.pretrained()
         fit(
             network,
-            _with_lesions(corpus, teacher) if teacher else corpus,
+            corpus,
             steps=recipe.steps,
             rate=recipe.rate,
             fresh_decoder=not teacher,
@@ -84,11 +91,36 @@ def build_network(name: str, data: Path, cache: Path) -> bytes:
             ),
         )
         torch.save(network.state_dict(), weights)
-    scenes = Scenes(corpus, seed=1)
+    network, scenes = _load(weights), Scenes(corpus, seed=1)
+    drawn = {
+        split: [list(sets.examples(name, split)) for name in _DRAWN] for split in ("train", "val")
+    }
+    polish(network, drawn["train"], scenes, _POLISHING_STEPS)
+    _centre_lesions(network, drawn["val"])
     quantized.write_bytes(
-        export(_load(weights), [scenes.draw().canvas.pixels for _ in range(_CALIBRATION_SCENES)])
+        export(network, [scenes.draw().canvas.pixels for _ in range(_CALIBRATION_SCENES)])
     )
     return quantized.read_bytes()
+
+
+@torch.no_grad()
+def _centre_lesions(network: leafnet.LeafNet, drawn_sets: list[list[Example]]) -> None:
+    """Shift the lesion logit to where it overlaps best with masks that people drew."""
+    shifts = np.linspace(-1.5, 1.5, 13, dtype=np.float32)
+    overlaps = []
+    for examples in drawn_sets:
+        both, either = np.zeros((2, len(shifts)))
+        for example in examples:
+            assert example.lesions is not None
+            picture = torch.from_numpy(resize(example.pixels, leafnet.SIDE, leafnet.SIDE)[None])
+            logits = network(leafnet.normalise(picture)).masks[0, 1].numpy()
+            found = cv2.resize(logits, example.lesions.shape[::-1]) > -shifts[:, None, None]
+            both += (found & (example.lesions > 0)).sum(axis=(1, 2))
+            either += (found | (example.lesions > 0)).sum(axis=(1, 2))
+        overlaps.append(both / either)
+    best = int(np.mean(overlaps, axis=0).argmax())
+    print(f"lesion logit shifted by {shifts[best]}; validation IoU {np.array(overlaps)[:, best]}")
+    network.get_parameter("at_4.4.bias")[1] += float(shifts[best])
 
 
 def _load(weights: Path) -> leafnet.LeafNet:

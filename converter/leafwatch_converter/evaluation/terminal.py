@@ -55,7 +55,8 @@ def describe(report: Report) -> str:
     if report.unknown_classes:
         parts.append(
             printable(
-                f"The model has no class {', '.join(report.unknown_classes)}: counted only as not healthy."
+                f"The model has no class {', '.join(report.unknown_classes)}: "
+                "counted only as not healthy."
             )
         )
     parts += [printable(f"{file}: {reason}") for file, reason in report.errors.items()]

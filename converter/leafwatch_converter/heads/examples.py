@@ -48,12 +48,13 @@ class Examples:
         """A sample of each kind, well under a megabyte in all."""
         rng = np.random.default_rng(0)
         per_class = max(4, _MOST_OF_SUBJECT // max(1, len(np.unique(self.subject.kinds))))
-        kept = self.where(
-            np.concatenate([
-                rng.permutation(np.flatnonzero(self.kinds == kind))[: per_class if kind >= 0 else _MOST_OF_OTHERS]
-                for kind in np.unique(self.kinds)
-            ])
-        )  # fmt: skip
+        rows = [
+            rng.permutation(np.flatnonzero(self.kinds == kind))[
+                : per_class if kind >= 0 else _MOST_OF_OTHERS
+            ]
+            for kind in np.unique(self.kinds)
+        ]
+        kept = self.where(np.concatenate(rows))
         buffer = io.BytesIO()
         np.savez_compressed(
             buffer, features=kept.features.astype("<f2"), kinds=kept.kinds.astype("<i2")

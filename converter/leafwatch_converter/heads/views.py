@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leafwatch.arrays import Floats, Pixels
+from leafwatch.arrays import Floats
 from leafwatch.batch import run_all
 from leafwatch.photos import shrink
 from leafwatch.pipeline.model import Model
 from leafwatch_converter.folders import LabelledPhoto
 from leafwatch_converter.job import Job
-from leafwatch_converter.weather import weather
+from leafwatch_converter.weather import vary
 
 _VIEWS_IN_ALL = 3000
 _MOST_VIEWS = 12
@@ -32,13 +32,3 @@ def features_of(job: Job, photos: Sequence[LabelledPhoto], *, varied: bool) -> l
     found = run_all(job.base, look, new, progress="reading photos")
     job.features.update(zip((photo.path for photo in new), found, strict=True))
     return [job.features[photo.path][: None if varied else 1] for photo in photos]
-
-
-def vary(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """Turned, mirrored, a little closer, and in other light."""
-    height, width = pixels.shape[:2]
-    left, right, top, bottom = (rng.uniform(0, 0.1, 4) * (width, width, height, height)).astype(int)
-    closer = pixels[top : height - bottom, left : width - right][:: rng.choice([-1, 1])]
-    return weather(
-        np.ascontiguousarray(np.rot90(closer, rng.integers(4))), rng, rng.uniform(0, 0.6)
-    )

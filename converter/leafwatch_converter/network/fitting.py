@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.utils import parametrize
 from tqdm import tqdm
 
+from leafwatch_converter.network.canvas import LEAF, Canvas
 from leafwatch_converter.network.examples import TEACHER_CHANNELS, UNKNOWN, Corpus
 from leafwatch_converter.network.leafnet import (
     CONTEXT,
@@ -88,32 +89,41 @@ def _cross_entropy(logits: Tensor, answers: Tensor) -> Tensor:
     return total / len(answers)
 
 
-def _mask_losses(logits: Tensor, scenes: Sequence[Scene], spotted: Tensor) -> dict[str, Tensor]:
-    halved = [
-        cv2.resize(s.canvas.targets, (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
-        for s in scenes
-    ]
-    targets, weights = (
-        (torch.from_numpy(np.stack(halved)).to(logits.device) / 255)
-        .permute(0, 3, 1, 2)
-        .chunk(2, dim=1)
+def halved_targets(canvases: Sequence[Canvas]) -> Tensor:
+    """At the masks' size, still as bytes with channels last."""
+    size = MASK_SIDE, MASK_SIDE
+    return torch.from_numpy(
+        np.stack([cv2.resize(c.targets, size, interpolation=cv2.INTER_AREA) for c in canvases])
     )
+
+
+def mask_errors(logits: Tensor, halved: Tensor, *, pooled: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Leaf and lesion cross-entropy, and soft lesion Dice over the batch or per picture."""
+    # Mixed memory layouts make the backward pass crawl.
+    logits.register_hook(lambda slope: slope.contiguous(memory_format=torch.channels_last))  # type: ignore[no-untyped-call]
+    targets, weights = (halved.to(logits.device) / 255).permute(0, 3, 1, 2).chunk(2, dim=1)
     errors = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
     found, wanted, weight = logits[:, 1].sigmoid(), targets[:, 1], weights[:, 1]
+    axes = (0, 1, 2) if pooled else (1, 2)
+    both, each = found * wanted * weight, (found.square() + wanted.square()) * weight
+    overlap = (2 * both.sum(axes) + 8) / (each.sum(axes) + 8)
+    return errors[:, 0].mean(), errors[:, 1].mean(), overlap.mean()
+
+
+def _mask_losses(logits: Tensor, scenes: Sequence[Scene], spotted: Tensor) -> dict[str, Tensor]:
+    halved = halved_targets([scene.canvas for scene in scenes]).to(logits.device)
     # Dice per picture, so that a few small spots weigh as much as one large blotch.
-    overlap = (2 * (found * wanted * weight).sum((1, 2)) + 8) / (
-        ((found.square() + wanted.square()) * weight).sum((1, 2)) + 8
-    )
-    on_leaf = logits[:, 1] - 20 * (targets[:, 0] < 0.5)
+    leaf, lesion, overlap = mask_errors(logits, halved, pooled=False)
+    on_leaf = logits[:, 1] - 20 * (halved[..., LEAF] < 128)
     strongest = on_leaf.flatten(1).topk(12).values.clamp(min=-10).mean(1)
     return {
-        "leaf": 2 * errors[:, 0].mean(),
-        "lesion": 6 * errors[:, 1].mean() + 1.5 * (1 - overlap).mean(),
+        "leaf": 2 * leaf,
+        "lesion": 6 * lesion + 1.5 * (1 - overlap),
         "spotted": 0.1 * (functional.softplus(-strongest) * spotted).mean(),
     }
 
 
-class _UnitScale(nn.Module):
+class UnitScale(nn.Module):
     """Shows the optimiser each filter at unit size: folded batch norm leaves them far apart."""
 
     scale: Tensor
@@ -158,7 +168,7 @@ def fit(
     ]
     trained += [] if fresh_decoder else decoder
     for layer in trained:
-        parametrize.register_parametrization(layer, "weight", _UnitScale(layer.weight))
+        parametrize.register_parametrization(layer, "weight", UnitScale(layer.weight))
     whole = nn.ModuleList([network, tasks, *norms.values()]).train()
     whole.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     pretrained = {parameter for layer in trained for parameter in layer.parameters()}
@@ -191,10 +201,7 @@ def fit(
     for step in tqdm(range(schedule.last_epoch + 1, steps + 1), desc="training", disable=None):
         batch = [scenes.draw() for _ in range(BATCH)]
         pictures = torch.from_numpy(np.stack([scene.canvas.pixels for scene in batch])).to(device)
-        outputs = network(normalise(pictures))
-        for maps in (outputs.masks, outputs.top):  # mixed layouts make the backward pass crawl
-            maps.register_hook(lambda slope: slope.contiguous(memory_format=torch.channels_last))  # type: ignore[no-untyped-call]
-        losses = tasks(outputs, batch)
+        losses = tasks(network(normalise(pictures)), batch)
         optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(whole.parameters(), 5)

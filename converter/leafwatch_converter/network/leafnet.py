@@ -38,6 +38,15 @@ class Outputs(NamedTuple):
     """The map that `context` averages; only training uses it."""
 
 
+class Encoded(NamedTuple):
+    """What the decoder makes masks from."""
+
+    pictures: Tensor
+    at_4: Tensor
+    at_8: Tensor
+    spots: Tensor
+
+
 def _conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> list[nn.Module]:
     return [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2), nn.ReLU(inplace=True)]
 
@@ -101,18 +110,29 @@ class LeafNet(nn.Module):
         self.crowding = nn.Linear(CONTEXT, 1)
 
     def forward(self, pictures: Tensor) -> Outputs:
+        encoded, top = self.encode(pictures)
+        masks, context = self.decode(encoded), top.mean((2, 3))
+        strongest = functional.max_pool2d(encoded.spots, SIDE // 16).flatten(1)
+        return Outputs(masks, context, strongest, self.crowding(context), top)
+
+    def encode(self, pictures: Tensor) -> tuple[Encoded, Tensor]:
         at_4 = self.to_4(pictures)
         at_8 = self.to_8(at_4)
         at_16 = self.to_16(at_8)
         at_32 = self.to_32(at_16)
         top = self.top(at_32)
-        spots = self.spots(at_16 + _double(self.from_32(at_32)))
-        decoded = self.at_8(torch.relu(self.from_8(at_8) + _double(self.from_16(spots))))
-        fine = self.from_4(at_4) + self.from_picture(pictures)
-        masks = self.at_4(torch.relu(fine + _double(decoded)))
-        context = top.mean((2, 3))
-        strongest = functional.max_pool2d(spots, SIDE // 16).flatten(1)
-        return Outputs(masks, context, strongest, self.crowding(context), top)
+        return Encoded(pictures, at_4, at_8, self.spots(at_16 + _double(self.from_32(at_32)))), top
+
+    def decode(self, encoded: Encoded) -> Tensor:
+        coarse = self.from_8(encoded.at_8) + _double(self.from_16(encoded.spots))
+        decoded = self.at_8(torch.relu(coarse))
+        fine = self.from_4(encoded.at_4) + self.from_picture(encoded.pictures)
+        masks: Tensor = self.at_4(torch.relu(fine + _double(decoded)))
+        return masks
+
+    def decoder_layers(self) -> list[nn.Module]:
+        """Those that shape the masks and leave the features alone."""
+        return [self.from_16, self.from_8, *self.at_8, self.from_4, self.from_picture, *self.at_4]
 
     def encoder_convolutions(self) -> Iterator[nn.Conv2d]:
         for stage in (self.to_4, self.to_8, self.to_16, self.to_32, self.top):

@@ -1,6 +1,6 @@
 """Get a trainable network back from a bundle's int8 file, which is all that a bundle holds."""
 
-import re
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from torch import nn
 
 from leafwatch.errors import BundleError
-from leafwatch_converter.network.leafnet import LeafNet
+from leafwatch_converter.network.leafnet import SIDE, LeafNet
 
 # Per operator: where its weights and bias are among its inputs, and its weights' axes in torch.
 _LAYOUTS = {
@@ -38,33 +38,23 @@ def restore(content: bytes) -> LeafNet:
         ]
         return torch.from_numpy((values * quantization["scales"].reshape(shape)).astype(np.float32))
 
-    network = LeafNet()
-    missing = {
-        name: layer
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear)
-    }
+    stored = defaultdict(list)
     for operator in interpreter._get_ops_details():
         if layout := _LAYOUTS.get(operator["op_name"]):
             weights, bias, axes = layout
-            if layer := missing.pop(
-                _layer_name(tensors[operator["outputs"][0]]["name"], set(missing)), None
-            ):
-                assert layer.bias is not None
-                layer.weight.copy_(real(operator["inputs"][weights]).permute(axes))
-                layer.bias.copy_(real(operator["inputs"][bias]))
-    if missing:
-        raise BundleError(
-            f"this bundle's network cannot be fine-tuned: it has no layer {min(missing)}"
-        )
-    return network.eval()
+            weight = real(operator["inputs"][weights]).permute(axes)
+            stored[weight.shape].append({"weight": weight, "bias": real(operator["inputs"][bias])})
 
+    def load(layer: nn.Module, _: object) -> None:
+        if not (alike := stored[layer.weight.shape]):
+            raise BundleError("this bundle's network has another shape, and cannot be fine-tuned")
+        layer.load_state_dict(alike.pop(0))
 
-def _layer_name(tensor: str, names: set[str]) -> str:
-    """A tensor is named for the modules that made it, such as `...LeafNet_network/...Conv2d_from_8;`."""
-    for source in tensor.split(";"):
-        levels = source.partition("LeafNet_network/")[2].split("/")
-        name = ".".join(re.sub(r"^.*\._?[A-Za-z0-9]+_", "", level) for level in levels)
-        if name in names:
-            return name
-    return ""
+    # The file keeps no layer names, but layers of one shape run in the same order in both.
+    network = LeafNet().eval()
+    weighted = [layer for layer in network.modules() if hasattr(layer, "weight")]
+    hooks = [layer.register_forward_pre_hook(load) for layer in weighted]
+    network(torch.zeros(1, 3, SIDE, SIDE))
+    for hook in hooks:
+        hook.remove()
+    return network

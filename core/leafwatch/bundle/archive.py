@@ -121,6 +121,7 @@ def find_bundle(name: str | Path) -> Bundle:
         return Bundle.read(_BUILT_IN / f"{name.lower()}{SUFFIX}")
     if not Path(name).is_file():
         raise BundleError(
-            f"there is no model {str(name)!r}: give a bundle file or one of {', '.join(built_in_names())}"
+            f"there is no model {str(name)!r}: "
+            f"give a bundle file or one of {', '.join(built_in_names())}"
         )
     return Bundle.read(Path(name))

@@ -162,13 +162,15 @@ def decode_manifest(raw: bytes) -> Manifest:
         found = msgspec.json.decode(raw, type=_Versioned).format
         if found != FORMAT:
             raise BundleError(
-                f"the bundle has format {found}, and this Leafwatch reads {FORMAT}: upgrade Leafwatch"
+                f"the bundle has format {found}, and this Leafwatch reads {FORMAT}: "
+                "upgrade Leafwatch"
             )
         manifest = msgspec.json.decode(raw, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BundleError(f"the bundle's manifest is damaged: {error}") from error
     if not manifest.runs_on(__version__):
         raise BundleError(
-            f"the bundle needs Leafwatch {manifest.needs}, and this is {__version__}: upgrade Leafwatch"
+            f"the bundle needs Leafwatch {manifest.needs}, and this is {__version__}: "
+            "upgrade Leafwatch"
         )
     return manifest

@@ -26,6 +26,7 @@ def main(argv: list[str]) -> int:
         rows = [[job.name, job.regions, f"{job.milliseconds:.1f}"] for job in timings.jobs]
         print(table([["photo to class and mask, one core", "regions", "ms"], *rows]))
         print(
-            f"\nStart to first diagnosis: {timings.start_seconds:.2f} s, at {timings.start_peak_mb} MB."
+            f"\nStart to first diagnosis: {timings.start_seconds:.2f} s, "
+            f"at {timings.start_peak_mb} MB."
         )
     return 0

@@ -1,7 +1,7 @@
 """The pipeline that trainer, verifier, dashboard and node all run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +84,8 @@ class Model:
         reading = self._reader(view)
         if reading.probabilities.shape != (len(self.manifest.labels),):
             raise BundleError(
-                f"the model gives {reading.probabilities.size} scores for {len(self.manifest.labels)} labels"
+                f"the model gives {reading.probabilities.size} scores "
+                f"for {len(self.manifest.labels)} labels"
             )
         if not np.isfinite(reading.probabilities).all():
             raise BundleError("the model gives scores that are not numbers")
@@ -165,7 +166,10 @@ class Model:
             and self._gate.likeness(view.features) >= limits.likeness
         )
         evidence = Evidence(reading.probabilities, reading.masks, bool(familiar))
-        return judge_region(box, evidence, self.manifest, region_count), reading
+        region = judge_region(box, evidence, self.manifest, region_count)
+        return region, replace(
+            reading, masks=reading.masks.slimmed()
+        ) if region_count > 1 else reading
 
 
 def _mostly_ignored(frame: _Frame, box: Box) -> bool:

@@ -58,7 +58,7 @@ class Network:
             pixels,
             fitted,
             np.concatenate([context, spots]),
-            Masks(masks[..., 0], masks[..., 1]),
+            Masks(masks[..., 0], masks[..., 1], pixels),
             2 ** float(crowding[0]),
         )
 

@@ -16,6 +16,10 @@ _LEAST_HEALTHY_SHARE = 0.6
 _LEAST_JUDGED_SHARE = 0.1
 """Of all its regions: one leaf at the edge of a covered lens does not speak for the tree."""
 
+_MANY_REGIONS = 0.5
+"""The doubt allowed in a diseased region falls with this power of their number."""
+_SUSPECT = "looks diseased, but among so many regions that could be chance"
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -43,8 +47,10 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
             reason = f"classed as healthy, yet {severity:.0f}% of it looks spotted"
         else:
             status = Status.HEALTHY
-    elif healthy > (1 - limits.diseased) / region_count**0.5:
+    elif healthy > 1 - limits.diseased:
         reason = "possibly diseased, but not clearly"
+    elif healthy > (1 - limits.diseased) / region_count**_MANY_REGIONS:
+        reason = _SUSPECT
     elif confidence < limits.named:
         reason = "probably diseased, but no one disease stands out"
     else:
@@ -73,8 +79,11 @@ def judge_frame(
     counts = Counter(region.status for region in regions)
     healthy, diseased = counts[Status.HEALTHY], counts[Status.DISEASED]
     leafy = len(regions) - counts[Status.NO_LEAF]
+    suspects = [region for region in regions if region.reason == _SUSPECT]
     if diseased:
         status = Status.DISEASED
+    elif suspects:
+        status = Status.UNSURE
     elif healthy >= max(_LEAST_HEALTHY_SHARE * leafy, _LEAST_JUDGED_SHARE * len(regions)):
         status = Status.HEALTHY
     elif healthy or counts[Status.UNSURE]:
@@ -82,10 +91,13 @@ def judge_frame(
     else:
         status = counts.most_common(1)[0][0]
     speaking = [region for region in regions if region.status is status] or regions
+    speaking = suspects if suspects and not diseased else speaking
     label = _commonest([region.label for region in speaking])
     confidences = [r.confidence for r in speaking if r.label == label and r.confidence is not None]
     reason = _commonest([region.reason for region in speaking])
-    if status is Status.UNSURE and len(regions) > 1:
+    if status is Status.UNSURE and suspects:
+        reason = f"{len(suspects)} of {len(regions)} regions look diseased, but not clearly enough"
+    elif status is Status.UNSURE and len(regions) > 1:
         reason = (
             f"only {healthy} of {len(regions)} regions could be called healthy; mostly: {reason}"
         )
