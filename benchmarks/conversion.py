@@ -102,7 +102,8 @@ def main():
     parser.add_argument("--heads", action="store_true", help="check scikit-learn heads instead")
     options = parser.parse_args()
     if options.heads:
-        return heads(options.data)
+        heads(options.data)
+        return
     options.cache.mkdir(parents=True, exist_ok=True)
     print("| Model | Source | Plain int8 | Kept | Verified | Test | Off XNNPACK | MB | CPU s |")
     print("|---" * 9 + "|")

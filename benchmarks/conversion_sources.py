@@ -17,13 +17,13 @@ UNET_SIZE = (192, 96)
 YOLO_SIDE = 128
 
 
-def fit(network, inputs, targets, epochs, rate):
-    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(inputs)).split(16)]
+def fit(network, inputs, targets, epochs, rate, weights=None, size=16):
+    batches = [batch for _ in range(epochs) for batch in torch.randperm(len(inputs)).split(size)]
     optimiser = torch.optim.AdamW(network.parameters(), rate)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, len(batches))
     for batch in batches:
         optimiser.zero_grad()
-        nn.functional.cross_entropy(network(inputs[batch]), targets[batch]).backward()
+        nn.functional.cross_entropy(network(inputs[batch]), targets[batch], weights).backward()
         optimiser.step()
         schedule.step()
 
@@ -120,7 +120,8 @@ def unet(data):
     inputs = tensors(photos, Preprocessing(width=width, height=height, deviation=(255,) * 3))
     masks = [Image.open(photo.mask).resize(UNET_SIZE, Image.Resampling.NEAREST) for photo in photos]
     network = UNet().to(memory_format=torch.channels_last)
-    fit(network, inputs, torch.from_numpy(np.stack(masks)).long(), epochs=8, rate=2e-2)
+    targets = torch.from_numpy(np.stack(masks)).long()
+    fit(network, inputs, targets, epochs=5, rate=1e-2, weights=torch.tensor([1.0, 1, 5]), size=4)
     return network.eval()
 
 

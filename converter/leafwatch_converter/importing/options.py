@@ -65,6 +65,8 @@ class Options:
         given = sum(values is not None for values in (self.mean, self.deviation))
         if given == 1 or (given and self.normalize):
             raise LeafwatchError("give either --normalize, or both --mean and --deviation")
+        if self.mean is not None and self.deviation is not None:
+            on_byte_scale(self.mean, self.deviation)  # refuse now, not a minute later
 
     @property
     def width_and_height(self) -> tuple[int, int] | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from leafwatch.arrays import Pixels
 from leafwatch.bundle import Bundle
+from leafwatch.bundle.manifest import PictureClassifier
 from leafwatch.errors import LeafwatchError
 from leafwatch.photos import Photo, shrink
 from leafwatch.pipeline.masks import LESION
@@ -73,6 +74,7 @@ def look_at(split: Split, bundle: Bundle, *, whole: bool) -> Samples:
     """As the node would; or each photo `whole`, so that its mask lines up."""
     model, side = Model(bundle), finest_side(bundle.manifest)
     places = {fold(label): place for place, label in enumerate(bundle.manifest.labels)}
+    pixels_suffice = not whole and isinstance(bundle.manifest.classifier, PictureClassifier)
     rng = np.random.default_rng(0)
 
     def sample(labelled: LabelledPhoto) -> Sample:
@@ -92,7 +94,10 @@ def look_at(split: Split, bundle: Bundle, *, whole: bool) -> Samples:
         pixels = weather(np.asarray(cv2.flip(original.view.pixels, flip)), rng, _WEATHER)
         lesions = original.lesions
         lesions = None if lesions is None else np.asarray(cv2.flip(lesions, flip))
-        return Sample(model.network.look(pixels), original.label, lesions)
+        view = (
+            replace(original.view, pixels=pixels) if pixels_suffice else model.network.look(pixels)
+        )
+        return Sample(view, original.label, lesions)
 
     def filled(samples: list[Sample], count: int) -> list[Sample]:
         return samples + list(map(varied, islice(cycle(samples), max(0, count - len(samples)))))

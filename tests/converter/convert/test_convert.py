@@ -69,6 +69,7 @@ def test_a_segmenter_gives_the_masks_and_the_base_keeps_its_classes(segmenter, p
 
     assert report.comparison.agreement >= 98
     assert report.comparison.score > 10
+    assert report.off_xnnpack == {}
     assert report.manifest.labels == find_bundle("demo").manifest.labels
     drawing = draw_leaf(7, "leaf_spot", 1, side=224)
     own, built_in = (

@@ -74,7 +74,7 @@ def test_onnx_that_takes_bytes_of_any_size_and_pads_by_itself(tmp_path):
 def test_ultralytics_metadata_gives_labels_and_preprocessing(onnx_file, tmp_path):
     model = onnx.load(onnx_file)
     names = "{0: 'healthy', 1: 'leaf_spot'}"
-    helper.set_model_props(model, {"author": "Ultralytics", "task": "classify", "names": names})
+    helper.set_model_props(model, {"author": "Ultralytics", "names": names})
     onnx.save(model, tmp_path / "best.ONNX")
     source = open_model(tmp_path / "best.ONNX", Options())
     assert (source.labels, source.centre_crop) == (LABELS, 1)

@@ -45,10 +45,6 @@ def open_onnx(file: Path, options: Options) -> Source:
         return np.asarray(session.run(None, {name: layout.batch(values).astype(dtype)})[0][0])
 
     ultralytics = metadata.get("author") == "Ultralytics"
-    if ultralytics and metadata.get("task") != "classify":
-        raise LeafwatchError(
-            f"{file} is an Ultralytics {metadata.get('task')} model, no classifier"
-        )
     normalisation = NORMALISATIONS["unit"] if ultralytics else None
     if dtype is np.uint8:
         normalisation = NORMALISATIONS["none"]

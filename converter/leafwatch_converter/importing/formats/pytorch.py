@@ -56,7 +56,11 @@ def trace(portable: Portable) -> nn.Module:
 
     onnx2torch reads sizes and axes out of tensors, which torch.export cannot follow.
     """
-    traced: nn.Module = make_fx(portable, _error_on_data_dependent_ops=False)(portable.example())
+    # Traced after dispatch, a resize would fall apart into gathers that XNNPACK cannot run.
+    tracer = make_fx(portable, pre_dispatch=True, _error_on_data_dependent_ops=False)
+    traced: torch.fx.GraphModule = tracer(portable.example())
+    traced.graph.eliminate_dead_code()  # the reading itself, whose results are now constants
+    traced.recompile()
     return traced
 
 
