@@ -16,8 +16,8 @@ class Schedule:
         self._settings = given = settings.schedule
         watching = settings.camera.kind == "folder"
         self._interval = given.interval_seconds or (10 if watching else 1800)
-        by_camera = "always" if watching else "06:00-18:00"
-        self.hours = given.hours or (by_camera if given.latitude is None else "daylight")
+        by_day = "06:00-18:00" if given.latitude is None else "daylight"
+        self.hours = given.hours or ("always" if watching else by_day)
 
     def is_low(self, battery_percent: float | None) -> bool:
         return battery_percent is not None and battery_percent < self._settings.low_battery_percent

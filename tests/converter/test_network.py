@@ -1,5 +1,6 @@
 import numpy as np
 import torch
+from scipy.special import expit
 
 from leafwatch.bundle import find_bundle
 from leafwatch.drawn import draw_leaf
@@ -21,7 +22,11 @@ def test_a_restored_network_says_what_its_int8_file_says():
         outputs = restore(content)(BATCH)
     features = torch.cat([outputs.context, outputs.spots], dim=1)[0].numpy()
     assert np.corrcoef(features, view.features)[0, 1] > 0.98
-    assert np.corrcoef(outputs.masks[0, 1].ravel(), view.masks.lesion.ravel())[0, 1] > 0.98
+    # As probabilities: int8 clips the logits that are far below zero.
+    for restored, stored in zip(
+        outputs.masks[0], (view.masks.leaf, view.masks.lesion), strict=True
+    ):
+        assert np.corrcoef(restored.sigmoid().ravel(), expit(stored).ravel())[0, 1] > 0.98
 
 
 def test_masks_follow_the_leaf_through_every_kind_of_scene():

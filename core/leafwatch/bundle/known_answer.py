@@ -14,7 +14,8 @@ from leafwatch.pipeline.model import Model
 # Int8 kernels round differently from one runtime to another; garbage is far outside these.
 _LEAST_FEATURE_COSINE = 0.97
 _PROBABILITY_TOLERANCE = 0.2
-_MASK_TOLERANCE = 0.03
+_AREA_TOLERANCE = 0.2
+_AREA_SLACK = 0.004
 
 
 def with_known_answer(bundle: Bundle) -> Bundle:
@@ -41,11 +42,15 @@ def check_known_answer(bundle: Bundle) -> None:
         "features": cosine >= _LEAST_FEATURE_COSINE,
         "class probabilities": len(found.probabilities) == len(expected.probabilities)
         and np.allclose(found.probabilities, expected.probabilities, 0, _PROBABILITY_TOLERANCE),
-        "leaf mask": abs(found.leaf_share - expected.leaf_share) <= _MASK_TOLERANCE,
-        "lesion mask": abs(found.lesion_share - expected.lesion_share) <= _MASK_TOLERANCE,
+        "leaf mask": _alike(found.leaf_share, expected.leaf_share),
+        "lesion mask": _alike(found.lesion_share, expected.lesion_share),
     }
     if wrong := [name for name, right in passed.items() if not right]:
         raise BundleError(f"the model fails its known-answer test here: wrong {', '.join(wrong)}")
+
+
+def _alike(share: float, expected: float) -> bool:
+    return abs(share - expected) <= _AREA_SLACK + _AREA_TOLERANCE * expected
 
 
 def _answer(bundle: Bundle, known: Floats | None) -> tuple[Floats, KnownAnswer]:

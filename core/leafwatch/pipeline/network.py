@@ -52,7 +52,7 @@ class Network:
 
     def look(self, pixels: Pixels) -> View:
         fitted = fit(pixels, self._graph.preprocessing)
-        outputs = self._graph.run(fitted)
+        outputs = self._graph.run_fitted(fitted)
         crowding, spots, context, masks = (outputs[index] for index in self._order)
         return View(
             pixels,

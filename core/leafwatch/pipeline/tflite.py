@@ -95,7 +95,10 @@ class PictureGraph:
         self._table = self.graph.encode(normalise(every_byte, preprocessing))
 
     def run(self, pixels: Pixels) -> list[Floats]:
-        values = np.asarray(cv2.LUT(fit(pixels, self.preprocessing), self._table))
+        return self.run_fitted(fit(pixels, self.preprocessing))
+
+    def run_fitted(self, fitted: Pixels) -> list[Floats]:
+        values = np.asarray(cv2.LUT(fitted, self._table))
         channels_last = self.graph.input_shape[3] == 3
         return self.graph.run_encoded(values if channels_last else values.transpose(2, 0, 1))
 
