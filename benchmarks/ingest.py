@@ -68,7 +68,7 @@ def traffic(nodes, count, rng):
     sent = []
     for index in range(count):
         node = order[index % nodes]
-        label = ("rust", "blight", "leaf_spot")[node % 3] if node % 10 == 0 else "healthy"
+        label = ("rust", "blight", "leaf_spot")[node // 20 % 3] if node % 20 < 2 else "healthy"
         status = "unsure" if rng.random() < 0.05 else None
         one = field.record(label, status=status, at=now - span * (1 - index / count))
         sent.append(field.batch(f"node-{node}", one))

@@ -17,7 +17,7 @@ from leafwatch.pipeline.model import Model
 from leafwatch_server import advice, catalogue
 from leafwatch_server.alerts.episodes import Episodes
 from leafwatch_server.days import DAY, HOUR, day_of, start_of
-from leafwatch_server.store import commands, orchard, reviews
+from leafwatch_server.store import commands, diagnoses, orchard, reviews, summaries
 from tests.server.field import (
     ask,
     batch,
@@ -328,3 +328,19 @@ def test_every_built_in_disease_has_its_own_advice_and_doubt_has_none():
             notes = advice.on(manifest.name, said)
             assert notes != advice.on(manifest.name, diseased), (manifest.name, label)
             assert notes != advice.on(manifest.name, replace(said, status=Status.UNSURE))
+
+
+def test_the_work_behind_the_orchard_page_does_not_grow_with_history(site):
+    def steps():
+        taken = []
+        with site.database.reading() as db:
+            db.connection.set_progress_handler(lambda: taken.append(1), 10)
+            summaries.worst_trees(db, time.time(), None, 30)
+            diagnoses.evidence(db, 1, "rust", 0)
+            db.connection.set_progress_handler(None, 0)
+        return len(taken)
+
+    feed(site, batch("a", record()))
+    before = steps()
+    feed(site, *[batch("a", record(ago=60 * n)) for n in range(1000)])
+    assert steps() < 2 * before

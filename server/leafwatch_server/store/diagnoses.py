@@ -159,7 +159,7 @@ def latest(db: Connection, tree_ids: Sequence[int], *, pictured: bool = False) -
     d = diagnoses.alias().c
     newest = select(d.id, d.at, d.record_id, d.node).where(d.tree_id == trees.c.id)
     if pictured:  # spelt as in the partial index
-        newest = newest.where(text("pictured"))
+        newest = newest.where(text("pictured = true"))
     newest = newest.order_by(d.at.desc(), d.id.desc()).limit(_PICTURES_BACK if pictured else 1)
     recent = newest.correlate(trees).subquery().c
     chosen = select(recent.id).where(*([pictures.has_crop(recent)] if pictured else []))

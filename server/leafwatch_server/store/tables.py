@@ -90,8 +90,9 @@ diagnoses = Table(
     Column("certainty", Double),  # set while the record's crop awaits review
     _given("record", LargeBinary),  # as it arrived, with any fields that this release ignores
     Index("ix_diagnoses_tree", "tree_id", "at"),
-    Index("ix_diagnoses_diseased", "tree_id", "at", **_only("status = 'diseased'")),
-    Index("ix_diagnoses_pictured", "tree_id", "at", **_only("pictured")),
+    # The constant column is there so that SQLite rates these above the index of all frames.
+    Index("ix_diagnoses_diseased", "tree_id", "status", "at", **_only("status = 'diseased'")),
+    Index("ix_diagnoses_pictured", "tree_id", "pictured", "at", **_only("pictured = true")),
     Index("ix_diagnoses_to_review", "certainty", **_only("certainty IS NOT NULL")),
 )
 

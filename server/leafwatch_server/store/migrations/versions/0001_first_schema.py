@@ -101,7 +101,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_diagnoses_diseased",
         "diagnoses",
-        ["tree_id", "at"],
+        ["tree_id", "status", "at"],
         sqlite_where=sa.text("status = 'diseased'"),
         postgresql_where=sa.text("status = 'diseased'"),
     )
@@ -115,9 +115,9 @@ def upgrade() -> None:
     op.create_index(
         "ix_diagnoses_pictured",
         "diagnoses",
-        ["tree_id", "at"],
-        sqlite_where=sa.text("pictured"),
-        postgresql_where=sa.text("pictured"),
+        ["tree_id", "pictured", "at"],
+        sqlite_where=sa.text("pictured = true"),
+        postgresql_where=sa.text("pictured = true"),
     )
     op.create_index("ix_diagnoses_tree", "diagnoses", ["tree_id", "at"])
     op.create_table(
