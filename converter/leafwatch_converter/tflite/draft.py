@@ -14,8 +14,12 @@ Operator = Any
 ABSENT = -1
 """In place of an optional input."""
 NO_ACTIVATION, RELU, RELU6 = 0, 1, 3
-_KINDS = {code: kind for kind, code in vars(schema.BuiltinOperator).items() if kind.isupper()}
-_TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_KINDS: dict[int, str] = {
+    code: kind for kind, code in vars(schema.BuiltinOperator).items() if kind.isupper()
+}
+_TYPES: dict[int, str] = {
+    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
+}
 
 
 class Draft:

@@ -94,10 +94,9 @@ def look_at(split: Split, bundle: Bundle, *, whole: bool) -> Samples:
         pixels = weather(np.asarray(cv2.flip(original.view.pixels, flip)), rng, _WEATHER)
         lesions = original.lesions
         lesions = None if lesions is None else np.asarray(cv2.flip(lesions, flip))
-        view = (
-            replace(original.view, pixels=pixels) if pixels_suffice else model.network.look(pixels)
-        )
-        return Sample(view, original.label, lesions)
+        if pixels_suffice:
+            return Sample(replace(original.view, pixels=pixels), original.label, lesions)
+        return Sample(model.network.look(pixels), original.label, lesions)
 
     def filled(samples: list[Sample], count: int) -> list[Sample]:
         return samples + list(map(varied, islice(cycle(samples), max(0, count - len(samples)))))

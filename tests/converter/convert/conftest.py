@@ -34,11 +34,12 @@ def trained(network, drawings, targets, weights=None):
     """On pixels from 0 to 1."""
     pixels = np.stack([resize(drawing.pixels, SIDE, SIDE) for _, drawing in drawings])
     inputs = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
-    optimiser = torch.optim.Adam(network.parameters(), 0.03)
-    for _ in range(60):
+    optimiser = torch.optim.Adam(network.parameters(), 0.02)
+    for _ in range(80):
         optimiser.zero_grad()
         nn.functional.cross_entropy(network(inputs), targets, weights).backward()
         optimiser.step()
+    torch.optim.swa_utils.update_bn([inputs], network)
     return network.eval()
 
 
