@@ -103,7 +103,7 @@ def reframe(layers: Pixels, rng: Generator) -> Pixels:
     height, width = layers.shape[:2]
     left, right, top, bottom = (rng.uniform(0, 0.1, 4) * (width, width, height, height)).astype(int)
     closer = layers[top : height - bottom, left : width - right][:: rng.choice([-1, 1])]
-    return np.ascontiguousarray(np.rot90(closer, rng.integers(4)))
+    return np.ascontiguousarray(np.rot90(closer, int(rng.integers(4))))
 
 
 def vary(pixels: Pixels, rng: Generator) -> Pixels:

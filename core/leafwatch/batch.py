@@ -31,7 +31,10 @@ def run_all(
         return results
     from tqdm import tqdm
 
-    return iter(tqdm(results, progress, len(items), leave=False, unit="photo", delay=1))
+    shown: Iterator[_Result] = iter(
+        tqdm(results, progress, len(items), leave=False, unit="photo", delay=1)
+    )
+    return shown
 
 
 def _in_threads(

@@ -51,6 +51,7 @@ def pack(name: str, parts: dict[str, bytes], table: Table, sets: PublicSets) -> 
     entry = CATALOGUE[name]
     is_fruit = name == "pomegranate-fruit"
     plants = (table["species"] > 0) & ((table["species"] == _FRUIT) == is_fruit)
+    labels: tuple[str, ...]
     if name == "demo":
         labels, own_rows = drawn.LABELS, np.zeros(len(table), bool)
         own = _drawn_examples(Network(parts["network"], INPUT))
@@ -103,7 +104,7 @@ def pack(name: str, parts: dict[str, bytes], table: Table, sets: PublicSets) -> 
 
 
 def with_figures(bundle: Bundle, data: Path) -> Bundle:
-    measured = {}
+    measured: dict[str, str] = {}
     for folder in CATALOGUE[bundle.manifest.name].measured_on:
         measured |= evaluate(read_folder(data / folder), bundle).figures(folder)
     return bundle.changed(card=msgspec.structs.replace(bundle.manifest.card, measured=measured))

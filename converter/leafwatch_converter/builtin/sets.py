@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import cv2
@@ -86,7 +86,9 @@ class PublicSets:
                     twigs = photo.parent.name in ("cutting_weevil", "die_back")
                     leaf = teacher.cut_from_paper(leaf, pixels, twigs=twigs)
                 example = replace(
-                    example, leaf=leaf, cut_out=name == "mango" and np.count_nonzero(leaf) > 200
+                    example,
+                    leaf=leaf,
+                    cut_out=name == "mango" and bool(np.count_nonzero(leaf) > 200),
                 )
             yield _with_labels(example, photo, labels)
 
@@ -105,7 +107,7 @@ class PublicSets:
         patches = np.concatenate([self._teacher.patches(photo)[::3] for photo in photos])
         return PCA(TEACHER_CHANNELS, random_state=0).fit(patches)
 
-    @cache  # noqa: B019 (a few instances, which live as long as the process)
+    @lru_cache  # noqa: B019 (a few instances, which live as long as the process)
     def _probe(self, *, fruit: bool) -> LogisticRegression:
         """Learn what the subject is: a fruit from its colour, a leaf from drawn outlines."""
         known = {}

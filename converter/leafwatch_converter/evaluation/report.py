@@ -99,7 +99,9 @@ def summarise(everything: Sequence[Outcome], bundle: Bundle) -> Report:
     given = np.array([o.diagnosis.label or "" for o in classed], str)
     right = truths == given
     nothing = np.zeros(len(manifest.labels))
-    scores = np.array([nothing if o.probabilities is None else o.probabilities for o in classed])
+    scores = np.array(
+        [nothing if o.probabilities is None else o.probabilities for o in classed], np.float64
+    )
     confidences = np.array([o.diagnosis.confidence or 0 for o in classed])
     sure, sure_right = confidences[given != ""], right[given != ""]
     overlaps = [o.overlap for o in outcomes if o.overlap]

@@ -5,7 +5,7 @@ from leafwatch_converter.evaluation.intervals import Estimate
 from leafwatch_converter.evaluation.report import Report
 
 
-def class_rows(report: Report) -> list[list[object]]:
+def class_rows(report: Report) -> list[list[str | int | None]]:
     """The per-class table, its header first."""
 
     def shown(*figures: Estimate | None) -> list[str | None]:

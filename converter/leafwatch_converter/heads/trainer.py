@@ -29,7 +29,9 @@ def train_head(job: Job) -> Bundle:
     own = Examples(np.vstack(views), np.repeat([job.index(photo) for photo in job.photos], counts))
     if job.continues:
         kept = Examples.read(job.base)
-        matrix = _corrected(job, own, np.repeat(1 / np.float32(counts), counts), kept.subject)
+        matrix = _corrected(
+            job, own, np.repeat(np.reciprocal(counts, dtype=np.float32), counts), kept.subject
+        )
     else:
         kept = strangers(job.base, own.features)
         as_taken = np.concatenate([np.arange(count) == 0 for count in counts])

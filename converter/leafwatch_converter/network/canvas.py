@@ -43,10 +43,8 @@ def targets_of(example: Example) -> Pixels:
         trusted = example.lesions_exact or example.diseased == 0
         lesions, lesion_weight = example.lesions, zeros + np.uint8(255 if trusted else 80)
     else:
-        lesions, lesion_weight = (
-            zeros,
-            cv2.erode(cv2.bitwise_not(leaf) // 4, np.ones((9, 9), np.uint8)),
-        )
+        background = cv2.erode(cv2.bitwise_not(leaf) // 4, np.ones((9, 9), np.uint8))
+        lesions, lesion_weight = zeros, np.asarray(background, np.uint8)
     return np.asarray(cv2.merge([leaf, lesions, leaf_weight, lesion_weight]), np.uint8)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -192,7 +193,7 @@ def fit(
         optimiser,
         lambda step: min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2),
     )
-    resumable = {"weights": whole, "optimiser": optimiser, "schedule": schedule}
+    resumable: dict[str, Any] = {"weights": whole, "optimiser": optimiser, "schedule": schedule}
     if checkpoint and checkpoint.exists():
         for name, state in torch.load(checkpoint, map_location=device).items():
             resumable[name].load_state_dict(state)

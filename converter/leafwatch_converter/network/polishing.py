@@ -29,7 +29,7 @@ def polish(
 ) -> None:
     """On lightly varied photos with drawn masks, and on scenes so as not to forget the rest."""
     rng = np.random.default_rng(0)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     pools = [
         _stored(network, [_view(e, rng) for e in examples for _ in range(_VIEWS_A_PHOTO)])
         for examples in drawn_sets

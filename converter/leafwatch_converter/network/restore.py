@@ -46,7 +46,7 @@ def restore(content: bytes) -> LeafNet:
             stored[weight.shape].append({"weight": weight, "bias": real(operator["inputs"][bias])})
 
     def load(layer: nn.Module, _: object) -> None:
-        if not (alike := stored[layer.weight.shape]):
+        if not (alike := stored[layer.get_parameter("weight").shape]):
             raise BundleError("this bundle's network has another shape, and cannot be fine-tuned")
         layer.load_state_dict(alike.pop(0))
 

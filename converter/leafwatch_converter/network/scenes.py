@@ -154,7 +154,9 @@ class Scenes:
                     x, y, w, h = cv2.boundingRect(layers[..., 3].copy())
                     layers = layers[y : y + h + 1, x : x + w + 1]
                 small = cv2.resize(
-                    np.rot90(layers, rng.integers(4)), (width, height), interpolation=cv2.INTER_AREA
+                    np.rot90(layers, int(rng.integers(4))),
+                    (width, height),
+                    interpolation=cv2.INTER_AREA,
                 )
                 y, x = (
                     int(top + rng.uniform(-0.15, 0.15) * height),
@@ -205,7 +207,7 @@ class Scenes:
             height, width = photo.pixels.shape[:2]
             scale = zoom * SIDE / width, zoom * SIDE / height
             matrix = placement(
-                rng, (width / 2, height / 2), scale, 90 * rng.integers(4), (place[0], place[1])
+                rng, (width / 2, height / 2), scale, 90 * int(rng.integers(4)), (place[0], place[1])
             )
             cover = warp(np.full((height, width), 255, np.uint8), matrix)
             canvas.paste(
@@ -252,7 +254,7 @@ class Scenes:
         height, width = example.pixels.shape[:2]
         stretch = np.exp(rng.normal(0, 0.08))
         scale = zoom * stretch * SIDE / width, zoom / stretch * SIDE / height
-        degrees = 90 * rng.integers(4) + rng.choice([0, rng.uniform(-25, 25)])
+        degrees = 90 * int(rng.integers(4)) + rng.choice([0, rng.uniform(-25, 25)])
         x, y = rng.uniform(-reach, reach, 2)
         return placement(rng, (width / 2, height / 2), scale, degrees, (x, y))
 

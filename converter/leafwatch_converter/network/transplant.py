@@ -66,7 +66,7 @@ def infect(canvas: Canvas, lesions: list[Lesion], rng: Generator) -> None:
             max(0, min(column - width // 2, SIDE - width)),
         )
         box = np.s_[top : top + height, left : left + width]
-        turns = rng.integers(4)
+        turns = int(rng.integers(4))
         patch, mask = (
             cv2.resize(
                 np.rot90(layer, turns), (width, height), interpolation=cv2.INTER_AREA

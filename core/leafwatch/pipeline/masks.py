@@ -54,7 +54,7 @@ class Masks:
 
     @cached_property
     def _lesion_on_leaf(self) -> Floats:
-        return np.minimum(self.lesion, self.leaf + np.float32(_LEAF_MARGIN))
+        return np.asarray(np.minimum(self.lesion, self.leaf + _LEAF_MARGIN), np.float32)
 
     @cached_property
     def covered(self) -> Pixels:
