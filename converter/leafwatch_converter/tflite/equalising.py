@@ -53,7 +53,7 @@ def equalise(float_model: bytes, ranges: Ranges) -> bytes:
         if stream.closed:
             factor = _factor(stream, ranges)
             for layer in stream.makers:
-                layer.scale_outputs(1 / factor)
+                layer.scale_outputs(np.reciprocal(factor))
             for layer in stream.users:
                 layer.scale_inputs(factor)
     for layer in layers.values():
@@ -71,7 +71,7 @@ def correct_biases(float_model: bytes, ranges: Ranges, in_float: Collection[int]
         layer, seen = as_layer(draft, operator), ranges.get(operator.inputs[0])
         if layer and seen and operator.outputs[0] not in in_float:
             step = layer.filter_peaks() / 127
-            rounded = np.rint(layer.weights / step) * step
+            rounded = (np.rint(layer.weights / step) * step).astype(np.float32)
             layer.bias = layer.bias + ((layer.weights - rounded) * seen.mean).sum(layer.filter_axes)
             layer.weights = rounded
             layer.store()

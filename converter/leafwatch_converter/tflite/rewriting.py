@@ -54,7 +54,7 @@ def _split_hard_swish(draft: Draft, operator: Operator) -> list[Operator]:
     if not (layer and alone and len(shape) == 4 and activation(layer.operator) == NO_ACTIVATION):
         return [operator]
     ones = np.ones(shape[-1], np.float32)
-    layer.scale_outputs(ones / 6)
+    layer.scale_outputs(np.asarray(ones / 6, np.float32))
     layer.store()
     gate = draft.tensor(shape)
     constants = draft.constant(6 * ones.reshape(1, 1, 1, -1)), draft.constant(3 * ones)

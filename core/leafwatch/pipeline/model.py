@@ -167,9 +167,9 @@ class Model:
         )
         evidence = Evidence(reading.probabilities, reading.masks, bool(familiar))
         region = judge_region(box, evidence, self.manifest, region_count)
-        return region, replace(
-            reading, masks=reading.masks.slimmed()
-        ) if region_count > 1 else reading
+        if region_count > 1:
+            reading = replace(reading, masks=reading.masks.slimmed())
+        return region, reading
 
 
 def _mostly_ignored(frame: _Frame, box: Box) -> bool:

@@ -69,9 +69,9 @@ def _restate(node: Any, constants: dict[str, Any], shapes: dict[str, list[int]])
     node.attribute.extend(helper.make_attribute(*item) for item in given.items() if item[1] != [])
 
 
-@add_converter("Gelu", _NEWEST_OPSET)
-@add_converter("Mish", _NEWEST_OPSET)
-@add_converter("Swish", _NEWEST_OPSET)
+@add_converter("Gelu", _NEWEST_OPSET)  # type: ignore[untyped-decorator]
+@add_converter("Mish", _NEWEST_OPSET)  # type: ignore[untyped-decorator]
+@add_converter("Swish", _NEWEST_OPSET)  # type: ignore[untyped-decorator]
 def _activation(node: Any, graph: Any) -> Any:
     functions = {
         "Gelu": nn.GELU(node.attributes.get("approximate", "none")),
