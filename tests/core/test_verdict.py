@@ -97,6 +97,6 @@ def test_incidence_counts_only_regions_with_a_verdict():
 
 
 def test_one_suspect_tile_keeps_a_frame_from_being_healthy():
-    tiles = [judged([0.1, 0.9, 0, 0], among=40), *[judged([1, 0, 0, 0], among=40)] * 39]
+    tiles = [judged([0.01, 0.99, 0, 0], among=40), *[judged([1, 0, 0, 0], among=40)] * 39]
     diagnosis = judge_frame(tiles, [0.5] * 40, (10, 10), 4)
     assert (diagnosis.status, diagnosis.label) == ("unsure", "scab")

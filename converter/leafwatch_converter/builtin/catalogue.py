@@ -77,9 +77,10 @@ CATALOGUE = {
     "mango": Entry(
         "orchard",
         "Seven diseases and pests of mango leaves.",
-        Thresholds(),
+        Thresholds(healthy=0.9, diseased=0.7, named=0.3, no_leaf=0.3, other_plant=0.8),
         (
             "It learned from picked leaves, pasted on foliage; on the tree it is less sure.",
+            "On other cameras' photos it names the right disease less than half the time.",
             "A disease or pest that it does not know gets the name of the nearest one.",
             "cutting_weevil was learned from twigs.",
         ),
@@ -88,7 +89,7 @@ CATALOGUE = {
     "apple": Entry(
         "orchard",
         "Four diseases of apple leaves on the tree.",
-        Thresholds(),
+        Thresholds(healthy=0.75, no_leaf=0.3),
         (
             "Early scab is faint, and is the disease most often missed.",
             "It names one disease a leaf.",
@@ -98,7 +99,7 @@ CATALOGUE = {
     "guava": Entry(
         "orchard",
         "Four diseases of guava leaves.",
-        Thresholds(),
+        Thresholds(no_leaf=0.3),
         (
             "Its disease names are less sure than healthy against diseased; rust has few photos.",
             "Its photos include altered copies, some of which may cross the splits.",

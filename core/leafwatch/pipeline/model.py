@@ -8,6 +8,7 @@ import numpy as np
 
 from leafwatch.arrays import Pixels
 from leafwatch.bundle import Bundle
+from leafwatch.bundle.manifest import LinearHead
 from leafwatch.diagnosis import Box, Diagnosis, Region, Status
 from leafwatch.errors import BundleError, LeafwatchError
 from leafwatch.photos import Photo
@@ -23,8 +24,11 @@ _LEAST_LEAF_SHARE = 0.002
 _LEAST_TILE_SHARE = 0.06
 _WELL_KNOWN = 0.9
 _BLURRED = 0.5
+_CLEAR = 0.85
 _ONE_VIEW_LEAVES = 2.3
 """Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
+_ESTIMATE_SHARE = 0.77
+"""The estimate runs high, and tiles that are too small judge the foliage behind the leaves."""
 _TOO_MANY_IN_VIEW = 4.0
 _HIDDEN_COLOUR = 128
 
@@ -106,7 +110,7 @@ class Model:
             whole = self._look(frame, photo.box)
             if across or whole.leaves_across <= _ONE_VIEW_LEAVES:
                 return 1, [self._judge(*self._closest(frame, whole), 1)]
-            across = whole.leaves_across
+            across = whole.leaves_across * _ESTIMATE_SHARE
             if problem := self._picture_problem(whole):
                 return across, unusable(problem)
         if photo.width / across < LEAST_LEAF_PIXELS:
@@ -141,6 +145,14 @@ class Model:
             return "blurred: clean the lens, check the focus and hold the camera still"
         return problem
 
+    def _read_twice_if_close(self, view: View) -> Reading:
+        """Average a close call with the picture upside down; an imported model is left as it is."""
+        reading = self.read(view)
+        if reading.probabilities.max() >= _CLEAR or self.manifest.classifier != LinearHead():
+            return reading
+        turned = self.read(self.network.look(np.ascontiguousarray(view.fitted[::-1, ::-1])))
+        return replace(reading, probabilities=(reading.probabilities + turned.probabilities) / 2)
+
     def _judge(self, box: Box, view: View, region_count: int) -> tuple[Region, Reading | None]:
         limits, subject = self.manifest.thresholds, self.manifest.subject
         known, other_plant, no_plant = self._gate.kinds(view.features)
@@ -160,7 +172,7 @@ class Model:
             return Region(box=box, status=Status.UNUSABLE, reason=problem), None
         if leafless:
             return Region(box=box, status=Status.NO_LEAF, reason=f"no {subject} was found"), None
-        reading = self.read(view)
+        reading = self._read_twice_if_close(view)
         familiar = (
             other_plant <= limits.other_plant
             and self._gate.likeness(view.features) >= limits.likeness

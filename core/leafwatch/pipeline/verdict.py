@@ -16,8 +16,8 @@ _LEAST_HEALTHY_SHARE = 0.6
 _LEAST_JUDGED_SHARE = 0.1
 """Of all its regions: one leaf at the edge of a covered lens does not speak for the tree."""
 
-_MANY_REGIONS = 0.5
-"""The doubt allowed in a diseased region falls with this power of their number."""
+_MOST_SUSPECT_ODDS = 12
+"""However many regions there are, one this much surer than a lone leaf bars a healthy frame."""
 _SUSPECT = "looks diseased, but among so many regions that could be chance"
 
 
@@ -47,9 +47,9 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
             reason = f"classed as healthy, yet {severity:.0f}% of it looks spotted"
         else:
             status = Status.HEALTHY
-    elif healthy > 1 - limits.diseased:
+    elif healthy > (1 - limits.diseased) / min(region_count, _MOST_SUSPECT_ODDS):
         reason = "possibly diseased, but not clearly"
-    elif healthy > (1 - limits.diseased) / region_count**_MANY_REGIONS:
+    elif healthy > (1 - limits.diseased) / (2 * region_count - 1):
         reason = _SUSPECT
     elif confidence < limits.named:
         reason = "probably diseased, but no one disease stands out"
