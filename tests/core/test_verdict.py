@@ -100,3 +100,7 @@ def test_one_suspect_tile_keeps_a_frame_from_being_healthy():
     tiles = [judged([0.01, 0.99, 0, 0], among=40), *[judged([1, 0, 0, 0], among=40)] * 39]
     diagnosis = judge_frame(tiles, [0.5] * 40, (10, 10), 4)
     assert (diagnosis.status, diagnosis.label) == ("unsure", "scab")
+
+
+def test_a_clearly_spotted_mask_bears_a_suspect_tile_out():
+    assert judged([0.01, 0.99, 0, 0], severity=10, among=40).status == "diseased"

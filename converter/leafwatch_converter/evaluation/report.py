@@ -107,6 +107,8 @@ def summarise(everything: Sequence[Outcome], bundle: Bundle) -> Report:
     overlaps = [o.overlap for o in outcomes if o.overlap]
     errors = np.array([o.severity_error for o in overlaps if o.severity_error is not None])
     present = [label for label in manifest.labels if label in truths]
+    # Where the model knows only the healthy folder, its recall would pass for the whole accuracy.
+    is_fair = len(present) > 1 or len(classed) == len(labelled)
     return Report(
         model=manifest.name,
         model_id=bundle.id,
@@ -120,7 +122,7 @@ def summarise(everything: Sequence[Outcome], bundle: Bundle) -> Report:
         unknown_classes=sorted({str(o.photo.label) for o, truth in labelled if not truth}),
         answered=proportion([o.diagnosis.status.is_verdict for o in outcomes]),
         accuracy=proportion(right),
-        balanced_accuracy=balanced([right[truths == label] for label in present]),
+        balanced_accuracy=balanced([right[truths == label] for label in present if is_fair]),
         healthy_or_not=balanced(
             [said_healthy[answered & is_healthy], ~said_healthy[answered & ~is_healthy]]
         ),

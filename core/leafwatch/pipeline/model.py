@@ -106,11 +106,12 @@ class Model:
 
         if min(photo.width, photo.height) < _LEAST_SIDE:
             return 1, unusable(f"too small: a picture needs {_LEAST_SIDE} pixels each way")
+        tile_share = 1.0
         if across is None or across < 1.5:
             whole = self._look(frame, photo.box)
             if across or whole.leaves_across <= _ONE_VIEW_LEAVES:
                 return 1, [self._judge(*self._closest(frame, whole), 1)]
-            across = whole.leaves_across * _ESTIMATE_SHARE
+            across, tile_share = whole.leaves_across, _ESTIMATE_SHARE
             if problem := self._picture_problem(whole):
                 return across, unusable(problem)
         if photo.width / across < LEAST_LEAF_PIXELS:
@@ -118,7 +119,7 @@ class Model:
                 f"too far: each {self.manifest.subject} is about {photo.width / across:.0f} pixels "
                 f"long and needs {LEAST_LEAF_PIXELS}; move closer"
             )
-        boxes = regions.tiles(photo.width, photo.height, across)
+        boxes = regions.tiles(photo.width, photo.height, across * tile_share)
         boxes = [box for box in boxes if not _mostly_ignored(frame, box)]
         if not boxes:
             return across, unusable("the ignored areas cover the whole frame")

@@ -37,19 +37,20 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
     label, confidence = manifest.labels[likeliest], float(evidence.probabilities[likeliest])
     healthy = float(evidence.probabilities[manifest.labels.index(manifest.healthy)])
     severity = evidence.masks.severity_percent
+    spotted = severity >= limits.spotted_percent
     status, reason = Status.UNSURE, None
     if not evidence.familiar:
         reason = f"this does not look like what the {manifest.name} model was trained on"
     elif label == manifest.healthy:
         if healthy < limits.healthy:
             reason = "probably healthy, but not clearly"
-        elif severity >= limits.spotted_percent:
+        elif spotted:
             reason = f"classed as healthy, yet {severity:.0f}% of it looks spotted"
         else:
             status = Status.HEALTHY
     elif healthy > (1 - limits.diseased) / min(region_count, _MOST_SUSPECT_ODDS):
         reason = "possibly diseased, but not clearly"
-    elif healthy > (1 - limits.diseased) / (2 * region_count - 1):
+    elif healthy > (1 - limits.diseased) / (2 * region_count - 1) and not spotted:
         reason = _SUSPECT
     elif confidence < limits.named:
         reason = "probably diseased, but no one disease stands out"
