@@ -139,6 +139,7 @@ def fit(trainer: Trainer, job: Job) -> Bundle:
         labels=job.labels,
         healthy=job.healthy,
         unmeasured=manifest.unmeasured if job.continues else (),
+        close_up_only=manifest.close_up_only if job.continues else (),
         thresholds=manifest.thresholds if job.continues else Thresholds(),
     )
     if bundle.part("network") != job.base.part("network"):

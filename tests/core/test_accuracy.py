@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from leafwatch import load_model
 from leafwatch.batch import run_all
 from leafwatch.bundle import find_bundle
 from leafwatch.photos import find_photos
@@ -29,3 +30,11 @@ def test_things_that_are_no_leaf_hardly_ever_get_a_verdict(model, data):
 def test_a_distant_tree_is_never_healthy_or_diseased(data):
     _, found = diagnoses("apple", data / "canopy/test")
     assert {diagnosis.status for diagnosis in found} == {"unusable"}
+
+
+def test_twigs_in_a_real_canopy_are_not_reported_as_weevil_damage(data):
+    diagnosis = load_model("mango").diagnose(data / "canopy/mango-12mp.jpg")
+    assert len(diagnosis.regions) > 50
+    assert not any(
+        r.status == "diseased" and r.label == "cutting_weevil" for r in diagnosis.regions
+    )

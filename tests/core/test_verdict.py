@@ -104,3 +104,9 @@ def test_one_suspect_tile_keeps_a_frame_from_being_healthy():
 
 def test_a_clearly_spotted_mask_bears_a_suspect_tile_out():
     assert judged([0.01, 0.99, 0, 0], severity=10, among=40).status == "diseased"
+
+
+def test_a_few_sure_tiles_in_a_frame_that_is_mostly_doubt_raise_no_alarm():
+    diagnosis = frame(diseased=3, unsure=17, no_leaf=5)
+    assert diagnosis.status == "unsure"
+    assert not any(region.status.is_verdict for region in diagnosis.regions)

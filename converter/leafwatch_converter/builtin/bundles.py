@@ -80,6 +80,7 @@ def pack(name: str, parts: dict[str, bytes], table: Table, sets: PublicSets) -> 
         labels=labels,
         healthy="healthy",
         unmeasured=tuple(sorted(UNSPOTTED.intersection(labels))),
+        close_up_only=tuple(label for label in labels if label == "cutting_weevil"),
         input=INPUT,
         thresholds=msgspec.structs.replace(
             entry.thresholds, likeness=least_likeness(gate, own.features)

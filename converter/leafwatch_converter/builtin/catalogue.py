@@ -37,6 +37,7 @@ TERMS = {
 }
 BLIND_SPOTS = (
     "It has not been tried in an orchard, or on a node's own camera.",
+    "On a wide view of a real canopy, twigs, fruit and deep shade mislead it.",
     "Rain, spray residue, shadow and red young leaves may pass for lesions.",
     "Severity is an estimate, checked against people's masks on coffee alone.",
 )
@@ -82,7 +83,7 @@ CATALOGUE = {
             "It learned from picked leaves, pasted on foliage; on the tree it is less sure.",
             "On other cameras' photos it names the right disease less than half the time.",
             "A disease or pest that it does not know gets the name of the nearest one.",
-            "cutting_weevil was learned from twigs.",
+            "cutting_weevil was learned from twigs, and is reported only in a close-up.",
         ),
         ("mango/test", "mango-elsewhere/val", "mango-on-tree/val"),
     ),

@@ -59,6 +59,7 @@ class Role:
             labels=self.labels,
             healthy=self.healthy,
             unmeasured=(),
+            close_up_only=(),
         )
 
     def fed(self, normalisation: Normalisation, samples: Sequence[Sample]) -> "Role":

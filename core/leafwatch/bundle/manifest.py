@@ -124,6 +124,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     healthy: str
     unmeasured: tuple[str, ...] = ()
     """Diseases that the lesion mask does not see, whose severity is null."""
+    close_up_only: tuple[str, ...] = ()
+    """Diseases that a tile of a wider frame may not report, as any twig looks like them."""
     input: Preprocessing
     classifier: LinearHead | FeatureHead | PictureClassifier | Method = LinearHead()
     segmenter: Segmenter | None = None

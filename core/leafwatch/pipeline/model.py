@@ -30,6 +30,7 @@ _ONE_VIEW_LEAVES = 2.3
 _ESTIMATE_SHARE = 0.77
 """The estimate runs high, and tiles that are too small judge the foliage behind the leaves."""
 _TOO_MANY_IN_VIEW = 4.0
+_TOO_MANY_IN_TILE = 1.7
 _HIDDEN_COLOUR = 128
 
 Source = Photo | str | Path | bytes | Pixels
@@ -167,7 +168,8 @@ class Model:
             problem = self._picture_problem(view)
         if not (problem or leafless):
             problem = quality.glare_problem(view.fitted, view.masks.covered)
-        if not problem and view.leaves_across > _TOO_MANY_IN_VIEW:
+        most_across = _TOO_MANY_IN_VIEW if region_count == 1 else _TOO_MANY_IN_TILE
+        if not problem and view.leaves_across > most_across:
             problem = f"too far: about {view.leaves_across:.0f} leaves span the view; move closer"
         if problem:
             return Region(box=box, status=Status.UNUSABLE, reason=problem), None

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from leafwatch.arrays import Floats
 from leafwatch.bundle.manifest import Manifest
 from leafwatch.diagnosis import Box, Diagnosis, Region, Status
@@ -16,6 +18,7 @@ _LEAST_HEALTHY_SHARE = 0.6
 _LEAST_JUDGED_SHARE = 0.1
 """Of all its regions: one leaf at the edge of a covered lens does not speak for the tree."""
 
+_LEAST_ANSWERED_SHARE = 0.35
 _MOST_SUSPECT_ODDS = 12
 """However many regions there are, one this much surer than a lone leaf bars a healthy frame."""
 _SUSPECT = "looks diseased, but among so many regions that could be chance"
@@ -41,6 +44,8 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
     status, reason = Status.UNSURE, None
     if not evidence.familiar:
         reason = f"this does not look like what the {manifest.name} model was trained on"
+    elif label in manifest.close_up_only and region_count > 1:
+        reason = f"{label} can be told only in a close-up"
     elif label == manifest.healthy:
         if healthy < limits.healthy:
             reason = "probably healthy, but not clearly"
@@ -77,6 +82,7 @@ def judge_frame(
     leaves_across: float,
 ) -> Diagnosis:
     """Sum regions up; `leaf_shares` says how much of each is leaf."""
+    regions = _without_lucky_verdicts(regions)
     counts = Counter(region.status for region in regions)
     healthy, diseased = counts[Status.HEALTHY], counts[Status.DISEASED]
     leafy = len(regions) - counts[Status.NO_LEAF]
@@ -87,7 +93,7 @@ def judge_frame(
         status = Status.UNSURE
     elif healthy >= max(_LEAST_HEALTHY_SHARE * leafy, _LEAST_JUDGED_SHARE * len(regions)):
         status = Status.HEALTHY
-    elif healthy or counts[Status.UNSURE]:
+    elif healthy or counts[Status.UNSURE] > counts[Status.UNUSABLE] / 4:
         status = Status.UNSURE
     else:
         status = counts.most_common(1)[0][0]
@@ -126,6 +132,19 @@ def judge_frame(
         diseased_regions=diseased,
         regions=tuple(regions),
     )
+
+
+def _without_lucky_verdicts(regions: Sequence[Region]) -> Sequence[Region]:
+    """Where the model is lost on most of a frame, its few sure tiles are not to be believed."""
+    answered = sum(region.status.is_verdict for region in regions)
+    unsure = sum(region.status in (Status.UNSURE, Status.UNUSABLE) for region in regions)
+    if answered >= _LEAST_ANSWERED_SHARE * (answered + unsure):
+        return regions
+    reason = "most of this frame could not be judged"
+    return [
+        replace(region, status=Status.UNSURE, reason=reason) if region.status.is_verdict else region
+        for region in regions
+    ]
 
 
 def _commonest(values: Sequence[str | None]) -> str | None:
