@@ -114,12 +114,13 @@ def test_what_was_receipted_survives_a_kill(site, broker, node):
         assert address.startswith("http://127.0.0.1:")
         node.deliver(sent[0])
         assert json.loads(fetch(f"{address}/health"))["status"] == "ok"
-        node.send(*sent)
+        node.send(*sent[:1500])  # however fast these go, the restarted collector has work
         wait_until(lambda: len(node.receipted()) > 1)
         server.kill()
     receipted, kept = node.receipted(), ask(site, lambda db: list(diagnoses.scan(db)))
     assert receipted <= {messages.digest(*batch(one.node, one.record)) for one in kept}
     with running("server", "run", "--data", site.folder, "--port", 0) as server:
+        address_of(server)
         node.deliver(*sent)
     assert (server.returncode, stored(site)) == (0, 2000)
 
