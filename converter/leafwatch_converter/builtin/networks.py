@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 
+from leafwatch.bundle import find_bundle
 from leafwatch.photos import resize
 from leafwatch.pipeline.masks import LESION
 from leafwatch.pipeline.network import Network
@@ -30,8 +31,6 @@ class Recipe:
     """How often each set is drawn from."""
     steps: int
     rate: float
-    after: str | None = None
-    """The network that this one starts from, and that labels its lesions."""
 
 
 RECIPES = {
@@ -43,22 +42,21 @@ RECIPES = {
             "pomegranate-leaf": 0.05,
             "pomegranate-fruit": 0.2,
         },
-        steps=3750,
-        rate=0.85,
+        steps=4000,
+        rate=0.6,
     ),
     "orchard": Recipe(
         {
-            "apple": 0.42,
-            "mango": 0.27,
-            "guava": 0.1,
-            "lesions-coffee": 0.09,
+            "apple": 0.5,
+            "mango": 0.2,
+            "guava": 0.09,
+            "lesions-coffee": 0.08,
             "lesions-field": 0.08,
-            "pomegranate-leaf": 0.02,
-            "pomegranate-fruit": 0.02,
+            "pomegranate-leaf": 0.01,
+            "pomegranate-fruit": 0.01,
         },
-        steps=3000,
+        steps=9500,
         rate=0.8,
-        after="open",
     ),
 }
 
@@ -72,19 +70,19 @@ def build_network(name: str, data: Path, cache: Path) -> bytes:
     recipe, weights, quantized = RECIPES[name], cache / f"{name}.pt", cache / f"{name}.tflite"
     if quantized.exists():
         return quantized.read_bytes()
-    teacher = Network(build_network(recipe.after, data, cache), INPUT) if recipe.after else None
     sets = sets_for(name, data, cache)
     corpus = sets.corpus("train", recipe.shares)
-    corpus = _with_lesions(corpus, teacher) if teacher else corpus
+    if name != "open":
+        corpus = _with_lesions(corpus, Network(find_bundle("any").part("network"), INPUT))
     if not weights.exists():
         torch.manual_seed(0)
-        network = _load(cache / f"{recipe.after}.pt") if teacher else leafnet.pretrained()
+        network = leafnet.pretrained()
         fit(
             network,
             corpus,
             steps=recipe.steps,
             rate=recipe.rate,
-            fresh_decoder=not teacher,
+            fresh_decoder=True,
             checkpoint=cache / f"{name}.ckpt",
             report=lambda step, losses: print(
                 name, step, {k: round(v, 3) for k, v in losses.items()}, flush=True

@@ -15,10 +15,13 @@ from leafwatch.arrays import Pixels
 from leafwatch_converter.builtin import teacher
 from leafwatch_converter.builtin.teacher import GRID, Teacher, read_rgb
 from leafwatch_converter.network.examples import TEACHER_CHANNELS, Corpus, Example
+from leafwatch_converter.network.outlines import strange_leaves
 from leafwatch_converter.network.transplant import healed
 
 OPEN_SETS = ("lesions-coffee", "lesions-field", "guava", "pomegranate-leaf", "pomegranate-fruit")
 SPECIES = (*OPEN_SETS, "mango", "apple")
+_STRANGE_LEAVES = 600
+_STRANGE_SHARE = 0.05
 
 UNSPOTTED = frozenset({"powdery_mildew", "sooty_mould", "cutting_weevil", "die_back", "canker"})
 """Classes whose damage is a coating, a cut or a whole dead leaf, which lesion masks do not see."""
@@ -60,6 +63,9 @@ class PublicSets:
             pull = [len(group) ** 0.5 * _pull(group[0]) for group in by_class.values()]
             groups += by_class.values()
             weights += [share * part / sum(pull) for part in pull]
+        healthy = [e for group in groups for e in group if e.cut_out and e.diseased == 0]
+        groups.append(strange_leaves(healthy, _STRANGE_LEAVES, SPECIES.index("lesions-field") + 1))
+        weights.append(_STRANGE_SHARE)
         classes = [0, *(len(self.labels(name)) for name in SPECIES)]
         canopies, non_leaves = (self.pictures(name, "train") for name in ("canopy", "not-a-leaf"))
         return Corpus(groups, weights, classes, canopies, non_leaves)

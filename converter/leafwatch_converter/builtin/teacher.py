@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
 from leafwatch.arrays import Floats, Pixels
+from leafwatch_converter.network.hardware import DEVICE, HALF
 
 TEACHER = "facebook/dinov2-small"
 GRID = 16
@@ -28,20 +29,22 @@ class Teacher:
         self._cache = cache / "teacher"
 
     def study(self, photos: Sequence[Path]) -> None:
-        """Run the teacher on the photos that it has not seen (about six a second on a core)."""
+        """Run the teacher on the photos that it has not seen."""
         new = [photo for photo in photos if not self._file(photo).exists()]
         if not new:
             return
         from transformers import AutoModel
 
-        model = AutoModel.from_pretrained(TEACHER).eval()
+        precision = torch.bfloat16 if HALF else torch.float32
+        model = AutoModel.from_pretrained(TEACHER).to(DEVICE, precision).eval()
         for photo in tqdm(new, desc="teacher"):
             pixels = cv2.resize(read_rgb(photo), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
             scaled = (pixels.astype(np.float32) / 255 - _MEAN) / _DEVIATION
             with torch.inference_mode():
-                seen = model(pixel_values=torch.from_numpy(scaled).permute(2, 0, 1)[None])
+                picture = torch.from_numpy(scaled).permute(2, 0, 1)[None]
+                seen = model(pixel_values=picture.to(DEVICE, precision))
             self._file(photo).parent.mkdir(parents=True, exist_ok=True)
-            np.save(self._file(photo), seen.last_hidden_state[0].half().numpy())
+            np.save(self._file(photo), seen.last_hidden_state[0].half().cpu().numpy())
 
     def patches(self, photo: Path) -> Floats:
         """The photo's GRID x GRID patch descriptions, one a row."""

@@ -14,14 +14,31 @@ from tqdm import tqdm
 from leafwatch.photos import resize
 from leafwatch_converter.network.canvas import LESION, Canvas, targets_of
 from leafwatch_converter.network.examples import Example
-from leafwatch_converter.network.fitting import UnitScale, halved_targets, mask_errors
 from leafwatch_converter.network.leafnet import SIDE, Encoded, LeafNet, normalise
+from leafwatch_converter.network.losses import halved_targets, mask_errors
 from leafwatch_converter.network.scenes import Scenes
 from leafwatch_converter.weather import recolour, reframe
 
 _VIEWS_A_PHOTO = 4
 _SCENES = 1600
 _DRAWS = 4
+
+
+class _UnitScale(nn.Module):
+    """Shows the optimiser each filter at unit size: folded batch norm leaves them far apart."""
+
+    scale: Tensor
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        size = weight.detach().square().mean((1, 2, 3), keepdim=True).sqrt()
+        self.register_buffer("scale", size.clamp(min=1e-5))
+
+    def forward(self, unit: Tensor) -> Tensor:
+        return unit * self.scale
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight / self.scale
 
 
 def polish(
@@ -42,7 +59,7 @@ def polish(
     weights = [min(10, 0.3 / float(share)) for share in shares]
     layers = [m for m in network.decoder_layers() if isinstance(m, nn.Conv2d)]
     for layer in layers:
-        parametrize.register_parametrization(layer, "weight", UnitScale(layer.weight))
+        parametrize.register_parametrization(layer, "weight", _UnitScale(layer.weight))
     scaled = {layer.get_parameter("parametrizations.weight.original") for layer in layers}
     parameters = list(
         dict.fromkeys(p for layer in network.decoder_layers() for p in layer.parameters())

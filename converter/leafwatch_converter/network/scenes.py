@@ -24,6 +24,7 @@ from leafwatch_converter.network.leafnet import SIDE
 from leafwatch_converter.weather import recolour, weather
 
 TAUGHT_SIDE = SIDE // 32
+_DAMAGE = [transplant.chewed, transplant.chewed, transplant.withered, transplant.coated]
 _Option = TypeVar("_Option")
 
 
@@ -61,6 +62,13 @@ class Scenes:
             if np.argmax(cv2.mean(example.pixels)) == 1
         ]
         self._clean_cut_outs = [example for example in self._cut_outs if example.diseased == 0]
+        self._greens = [
+            np.array(cv2.mean(example.pixels, (example.leaf > 127).view(np.uint8))[:3])
+            for examples in self._healthy.values()
+            for example in examples[:100]
+            if example.leaf is not None
+        ]
+        self._greens = [colour for colour in self._greens if _is_green(colour)]
 
     def draw(self) -> Scene:
         """Mostly one leaf; sometimes no plant at all, or many leaves."""
@@ -76,9 +84,9 @@ class Scenes:
         rng = self._rng
         example, chance = self._example(), rng.random()
         taught = None
-        if example.cut_out and chance < (0.35 if example.lesions_exact else 0.65):
+        if example.cut_out and chance < (0.35 if example.lesions_exact else 0.75):
             if example.diseased == 0 and rng.random() < 0.2:
-                example = self._pick([transplant.chewed, transplant.withered])(example, rng)
+                example = self._pick(_DAMAGE)(example, rng)
             canvas, strength = self._pasted(example), rng.uniform(0.3, 1)
         elif chance > 0.8 and not example.cut_out and self._healthy[example.species]:
             canvas, strength = self._tiled(example), rng.uniform(0, 0.6)
@@ -93,7 +101,7 @@ class Scenes:
             spotted=example.spotted,
             taught=taught,
         )
-        if example.diseased == 0 and self._lesions and rng.random() < 0.2:
+        if example.diseased == 0 and self._lesions and rng.random() < 0.15:
             transplant.infect(canvas, self._lesions, rng)
             if canvas.targets[..., LESION].any():
                 scene = replace(scene, label=UNKNOWN, diseased=1, taught=None)
@@ -149,29 +157,25 @@ class Scenes:
         for top in np.arange(pad - rng.uniform(0, height / 2), pad + SIDE, height * gap):
             for left in np.arange(pad - rng.uniform(0, width / 2), pad + SIDE, width * gap):
                 example = self._pick(alike) if rng.random() < 0.8 else kind
-                layers = np.dstack([example.pixels, targets_of(example)[..., LEAF]])
-                if example.cut_out:
-                    x, y, w, h = cv2.boundingRect(layers[..., 3].copy())
+                layers = cv2.cvtColor(example.pixels, cv2.COLOR_RGB2RGBA)
+                if example.cut_out and example.leaf is not None:
+                    layers[..., 3] = example.leaf
+                    x, y, w, h = cv2.boundingRect(example.leaf)
                     layers = layers[y : y + h + 1, x : x + w + 1]
-                small = cv2.resize(
-                    np.rot90(layers, int(rng.integers(4))),
-                    (width, height),
-                    interpolation=cv2.INTER_AREA,
-                )
+                turns = int(rng.integers(4))
+                size = (height, width) if turns % 2 else (width, height)
+                small = np.rot90(cv2.resize(layers, size, interpolation=cv2.INTER_AREA), turns)
                 y, x = (
                     int(top + rng.uniform(-0.15, 0.15) * height),
                     int(left + rng.uniform(-0.15, 0.15) * width),
                 )
-                cover = small[..., 3:] > 127 if example.cut_out else True
+                cover = small[..., 3:] > 127
                 np.copyto(board[y : y + height, x : x + width], small[..., :3], where=cover)
         return np.ascontiguousarray(board[pad:-pad, pad:-pad], np.uint8)
 
     def _as_taken(self, example: Example) -> tuple[Canvas, Floats | None]:
         rng = self._rng
-        # A drawn mask says what a close crop still shows, so those photos can be cropped harder.
-        close = example.lesions_exact and rng.random() < 0.4
-        zoom = rng.uniform(1.2, 2.4) if close else rng.uniform(0.9, 1.2)
-        matrix = self._photo_placement(example, zoom, (zoom - 1) / 2 if close else 0.06)
+        matrix = self._photo_placement(example)
         canvas = Canvas(
             warp(example.pixels, matrix, mirror=True),
             warp(targets_of(example), matrix, mirror=True),
@@ -230,6 +234,8 @@ class Scenes:
                 cv2.GaussianBlur(canvas.pixels, (0, 0), rng.uniform(1.5, 3)), np.uint8
             )
             canvas.targets[..., LEAF] = 0
+        if rng.random() < 0.25:
+            canvas.cross_with_twigs(rng)
         length = rng.uniform(0.55, 1.2) if rng.random() < 0.7 else rng.uniform(1.2, 1.9)
         self._paste_leaf(canvas, example, self._leaf_placement(example, length, 0.12))
         return canvas
@@ -241,22 +247,35 @@ class Scenes:
         cover = np.asarray(
             cv2.erode(targets[..., LEAF].copy(), np.ones((3, 3), np.uint8)), np.uint8
         )
-        # Picked leaves were photographed dark; on the tree they are as bright as all around them.
-        if rng.random() < 0.6:
-            gain = np.clip(
-                rng.uniform(70, 150) / (np.mean(cv2.mean(pixels, cover)[:3]) + 1), 0.8, 2.5
-            )
+        # A class's leaves were picked from few trees, whose shade of green must not give it away.
+        colour, chance = np.array(cv2.mean(pixels, cover)[:3]) + 1, rng.random()
+        if chance < 0.55 and self._greens and _is_green(colour):
+            gains = np.clip(self._pick(self._greens) / colour, 0.4, 3)
+            gains = gains.mean() * (gains / gains.mean()) ** rng.uniform(0.3, 1)
+            pixels = np.asarray(cv2.transform(pixels, np.diag(gains)), np.uint8)
+        elif chance < 0.75:
+            gain = np.clip(rng.uniform(35, 150) / colour.mean(), 0.5, 2.5)
             pixels = np.asarray(cv2.convertScaleAbs(pixels, alpha=gain), np.uint8)
+        if rng.random() < 0.3:
+            canvas.shade(np.roll(cover, rng.integers(-12, 13, 2), (0, 1)), rng.uniform(0.2, 0.7))
         canvas.paste(pixels, targets, np.asarray(cv2.GaussianBlur(cover, (3, 3), 0), np.uint8))
 
-    def _photo_placement(self, example: Example, zoom: float, reach: float) -> Floats:
+    def _photo_placement(self, example: Example) -> Floats:
         rng = self._rng
         height, width = example.pixels.shape[:2]
-        stretch = np.exp(rng.normal(0, 0.08))
-        scale = zoom * stretch * SIDE / width, zoom / stretch * SIDE / height
-        degrees = 90 * int(rng.integers(4)) + rng.choice([0, rng.uniform(-25, 25)])
-        x, y = rng.uniform(-reach, reach, 2)
-        return placement(rng, (width / 2, height / 2), scale, degrees, (x, y))
+        scale = SIDE / np.array([width, height])
+        degrees, chance, shift = 90.0 * int(rng.integers(4)), rng.random(), np.zeros(2)
+        # A drawn mask says what a close crop still shows, so those photos can be cropped harder.
+        if example.lesions_exact and chance > 0.45:
+            scale = np.full(2, scale.max() * rng.choice([1, rng.uniform(0.8, 2)]))
+            shift = rng.uniform(-0.5, 0.5, 2) * np.maximum(0, scale * (width, height) / SIDE - 1)
+        # Any resampling softens faint spots, so some photos are only turned and mirrored.
+        elif chance > 0.22:
+            scale *= rng.uniform(0.9, 1.25) * np.exp(rng.normal(0, 0.08) * np.array([1, -1]))
+            degrees += rng.choice([0, rng.uniform(-45, 45)])
+            shift = rng.uniform(-0.06, 0.06, 2)
+        x, y = (np.array([width, height]) - 1) / 2 + shift * SIDE / scale
+        return placement(rng, (x, y), (scale[0], scale[1]), degrees, (0, 0))
 
     def _leaf_placement(self, example: Example, length: float, reach: float) -> Floats:
         """Scale the leaf to `length` canvas sides, at any angle."""
@@ -264,7 +283,7 @@ class Scenes:
         assert example.leaf is not None
         left, top, width, height = cv2.boundingRect(example.leaf)
         zoom = min(3.0, length * SIDE / max(width, height, 1))
-        stretch = np.exp(rng.normal(0, 0.12))
+        stretch = np.exp(rng.normal(0, 0.18))
         x, y = rng.uniform(-reach, reach, 2)
         centre = left + width / 2, top + height / 2
         return placement(rng, centre, (zoom * stretch, zoom / stretch), rng.uniform(0, 360), (x, y))
@@ -301,3 +320,8 @@ class Scenes:
 
     def _pick(self, options: list[_Option]) -> _Option:
         return options[self._rng.integers(len(options))]
+
+
+def _is_green(colour: Floats) -> bool:
+    red, green, blue = colour
+    return bool(green > 0.95 * red and green > blue)

@@ -130,3 +130,15 @@ def withered(example: Example, rng: Generator) -> Example:
         label=UNKNOWN,
         diseased=1,
     )
+
+
+def coated(example: Example, rng: Generator) -> Example:
+    """A healthy cut-out under patches of white powder or of soot, which sheen and shade are not."""
+    height, width = example.pixels.shape[:2]
+    side = max(height, width)
+    patches = blotches(rng, side, int(rng.integers(6, 30))) + rng.uniform(-0.2, 0.7)
+    grain = patches + 0.5 * blotches(rng, side, side // 3) + 0.3 * blotches(rng, side, side // 8)
+    cover = np.clip(grain[:height, :width], 0, 1) * np.float32(rng.uniform(0.45, 0.9))
+    coat = np.full_like(example.pixels, rng.choice([190, 190, 15]) + rng.integers(-10, 30))
+    pixels = np.asarray(cv2.blendLinear(coat, example.pixels, cover, 1 - cover), np.uint8)
+    return replace(example, pixels=pixels, lesions=None, label=UNKNOWN, diseased=1)
