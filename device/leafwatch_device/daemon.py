@@ -9,6 +9,7 @@ from itertools import islice
 
 from leafwatch import __version__, messages, topics
 from leafwatch.messages import Heartbeat, MessageError, Presence, Receipt
+from leafwatch.pipeline.quality import Fault
 from leafwatch.watchdog import notify
 from leafwatch_device.board import Board
 from leafwatch_device.clock import Clock
@@ -199,7 +200,7 @@ class Node:
         except CardFull as error:
             record, self._card_problem = None, str(error)
         if record:
-            self._is_clock_suspect |= (record.diagnosis.reason or "").startswith("too dark")
+            self._is_clock_suspect |= Fault.DARK.is_named_in(record.diagnosis.reason)
             self.pager.check_soon()
         return record is not None
 

@@ -8,6 +8,7 @@ from leafwatch.pipeline.network import Network
 from leafwatch_converter.network.canvas import LEAF, LESION
 from leafwatch_converter.network.examples import Corpus, Example
 from leafwatch_converter.network.leafnet import INPUT, normalise
+from leafwatch_converter.network.norms import unfold
 from leafwatch_converter.network.restore import restore
 from leafwatch_converter.network.scenes import Scenes
 
@@ -27,6 +28,19 @@ def test_a_restored_network_says_what_its_int8_file_says():
         outputs.masks[0], (view.masks.leaf, view.masks.lesion), strict=True
     ):
         assert np.corrcoef(restored.sigmoid().ravel(), expit(stored).ravel())[0, 1] > 0.98
+
+
+def test_batch_norm_goes_in_and_comes_out_without_changing_the_network():
+    network = restore(find_bundle("any").part("network"))
+    with torch.no_grad():
+        before = network(BATCH)
+        fold = unfold(network, fresh=())
+        during = network.eval()(BATCH)
+        fold()
+        after = network(BATCH)
+    for outputs in (during, after):
+        assert torch.allclose(outputs.context, before.context, atol=0.01)
+        assert torch.allclose(outputs.masks, before.masks, atol=0.01)
 
 
 def test_masks_follow_the_leaf_through_every_kind_of_scene():

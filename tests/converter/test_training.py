@@ -78,6 +78,22 @@ def test_fine_tuning_ends_in_a_working_bundle_with_a_new_network(folder):
     assert model.diagnose(draw_leaf(999, "rust", 0.9, side=256).pixels).label == "rust"
 
 
+def test_every_ordinary_format_can_be_trained_on(folder, data):
+    files = sorted((data / "formats").iterdir())
+    shutil.copytree(data / "formats", folder / "others", copy_function=shutil.copyfile)
+    assert [p.path.name for p in read_folder(folder) if p.label == "others"] == [
+        file.name for file in files
+    ]
+    code, out = train(folder)
+    assert code == 0
+    model = leafwatch.load_model(out)
+    for file in files:
+        if not file.name.startswith(("hopper", "Landscape")):
+            continue
+        scores = model.judge.read(model.leaf_view(file)).probabilities
+        assert model.manifest.labels[scores.argmax()] == "others", file.name
+
+
 def one_class(folder):
     for name in ("rust", "झुलसा"):
         shutil.rmtree(folder / name)

@@ -312,12 +312,12 @@ def test_the_photo_check_shows_a_methods_steps_and_values(admin, monkeypatch):
 
 
 def test_the_photo_check_reads_ordinary_files(admin, data):
-    for name in ("IMG_5195.HEIC", "pil_sample_cmyk.jpg", "RGBA_16__128x128.png", "hopper_gray.jpg"):
-        response = admin.post(
-            "/check", files={"photo": (name, (data / "formats" / name).read_bytes())}
-        )
-        assert 'id="result"' in response.text, name
-    assert "Unusable" in response.text
+    pages = {
+        file.name: admin.post("/check", files={"photo": (file.name, file.read_bytes())}).text
+        for file in (data / "formats").iterdir()
+    }
+    assert [name for name, page in pages.items() if 'id="result"' not in page] == []
+    assert "Unusable" in pages["hopper_gray.jpg"]
 
 
 def test_every_built_in_disease_has_its_own_advice_and_doubt_has_none():

@@ -55,7 +55,7 @@ RECIPES = {
             "pomegranate-leaf": 0.01,
             "pomegranate-fruit": 0.01,
         },
-        steps=9500,
+        steps=10500,
         rate=0.8,
     ),
 }

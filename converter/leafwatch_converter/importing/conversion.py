@@ -172,10 +172,12 @@ def _clearest_drawing(model: Model) -> bytes:
         encode_jpeg(draw_leaf(seed, "leaf_spot", seed / _KNOWN_DRAWINGS, side=256).pixels)
         for seed in range(_KNOWN_DRAWINGS)
     )
-    return max(
-        drawings,
-        key=lambda jpeg: model.read(model.network.look(Photo(jpeg).pixels())).probabilities.max(),
-    )
+
+    def confidence(jpeg: bytes) -> float:
+        view = model.network.look(Photo(jpeg).pixels())
+        return float(model.judge.read(view).probabilities.max())
+
+    return max(drawings, key=confidence)
 
 
 def _card(role: Role, report: Report) -> Card:

@@ -95,7 +95,7 @@ class Role:
 
     def node_answers(self, content: bytes, samples: Sequence[Sample]) -> Answers:
         """Those of the TFLite file, through the code that a node runs."""
-        readings = map(Model(self.bundle(content)).read, (sample.view for sample in samples))
+        readings = map(Model(self.bundle(content)).judge.read, (sample.view for sample in samples))
         if isinstance(self.kind, Segmenter):
             return [_marks(reading.masks) for reading in readings]
         if isinstance(self.kind, FeatureHead):  # held to `predict`, which names one class

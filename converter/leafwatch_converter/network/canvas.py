@@ -6,12 +6,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from leafwatch.arrays import Floats, Pixels
+from leafwatch.arrays import Pixels
 from leafwatch_converter.network.examples import Example
 from leafwatch_converter.network.leafnet import SIDE
 
 LEAF, LESION, LEAF_WEIGHT, LESION_WEIGHT = range(4)
-_SIZE = SIDE, SIDE
 
 
 @dataclass
@@ -68,40 +67,3 @@ def targets_of(example: Example) -> Pixels:
         background = cv2.erode(cv2.bitwise_not(leaf) // 4, np.ones((9, 9), np.uint8))
         lesions, lesion_weight = zeros, np.asarray(background, np.uint8)
     return np.asarray(cv2.merge([leaf, lesions, leaf_weight, lesion_weight]), np.uint8)
-
-
-def placement(
-    rng: Generator,
-    centre: tuple[float, float],
-    zoom: tuple[float, float],
-    degrees: float,
-    shift: tuple[float, float],
-) -> Floats:
-    """The affine map that turns and perhaps mirrors a photo about `centre`, then scales it.
-
-    `zoom` is along the photo's axes; `shift` moves it off the canvas's middle, in sides.
-    """
-    angle = np.radians(degrees)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = turn @ np.diag([zoom[0] * rng.choice([-1, 1]), zoom[1]])
-    offset = (SIDE - 1) / 2 + SIDE * np.array(shift) - linear @ np.array(centre)
-    return np.column_stack([linear, offset]).astype(np.float32)
-
-
-def warp(values: Pixels, matrix: Floats, *, mirror: bool = False) -> Pixels:
-    """Move a picture or mask onto the canvas; beyond its edge it is mirrored, or 0."""
-    zoom = np.linalg.norm(matrix[:, :2], axis=0).min()
-    if zoom < 0.6:
-        values = np.asarray(cv2.GaussianBlur(values, (0, 0), 0.3 / zoom), np.uint8)
-    border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
-    return np.asarray(cv2.warpAffine(values, matrix, _SIZE, borderMode=border), np.uint8)
-
-
-def window(pixels: Pixels, rng: Generator, share: float) -> Pixels:
-    """A random square of the picture, `share` of its shorter side, enlarged to the canvas."""
-    height, width = pixels.shape[:2]
-    side = max(2, int(min(height, width) * share))
-    top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
-    square = np.rot90(pixels[top : top + side, left : left + side], rng.choice([0, 0, 1, 2, 3]))
-    method = cv2.INTER_AREA if side > SIDE else cv2.INTER_CUBIC
-    return np.asarray(cv2.resize(square, _SIZE, interpolation=method), np.uint8)

@@ -78,8 +78,9 @@ def fit(
         losses = tasks(Outputs(*(output.float() for output in outputs)), batch)
         whole.zero_grad()
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
-        for stepper in (*optimisers, *schedules):
-            stepper.step()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
         history.append({name: loss.item() for name, loss in losses.items()})
         if step % _CHECKPOINT_STEPS == 0 or step == steps:
             if checkpoint:

@@ -80,6 +80,6 @@ def _attach(
     board: Pixels, blade: Pixels, base: tuple[float, float], degrees: float, size: float
 ) -> None:
     matrix = cv2.getRotationMatrix2D((0, len(blade) / 2), degrees, size)
-    matrix[:, 2] += base[0], base[1] - len(blade) / 2
+    matrix[:, 2] += np.array([base[0], base[1] - len(blade) / 2])
     placed = cv2.warpAffine(blade, matrix, (_BOARD, _BOARD))
     np.copyto(board, placed, where=placed[..., 3:] > 127)

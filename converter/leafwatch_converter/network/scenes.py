@@ -8,18 +8,17 @@ import cv2
 import numpy as np
 
 from leafwatch.arrays import Floats, Pixels
-from leafwatch.drawn import blotches
 from leafwatch_converter.network import transplant
-from leafwatch_converter.network.canvas import (
-    LEAF,
-    LESION,
-    Canvas,
+from leafwatch_converter.network.backgrounds import Backgrounds
+from leafwatch_converter.network.canvas import LEAF, LESION, Canvas, targets_of
+from leafwatch_converter.network.examples import CANOPY_LEAVES_ACROSS, UNKNOWN, Corpus, Example
+from leafwatch_converter.network.framing import (
+    leaf_placement,
+    photo_placement,
     placement,
-    targets_of,
     warp,
     window,
 )
-from leafwatch_converter.network.examples import CANOPY_LEAVES_ACROSS, UNKNOWN, Corpus, Example
 from leafwatch_converter.network.leafnet import SIDE
 from leafwatch_converter.weather import recolour, weather
 
@@ -55,12 +54,7 @@ class Scenes:
         for example in everything:
             if example.diseased == 0:
                 self._healthy[example.species].append(example)
-        self._foliage = [
-            example.pixels
-            for example in everything
-            if example.diseased == 0 and example.label != UNKNOWN and not example.cut_out
-            if np.argmax(cv2.mean(example.pixels)) == 1
-        ]
+        self._backgrounds = Backgrounds(corpus, self._rng)
         self._clean_cut_outs = [example for example in self._cut_outs if example.diseased == 0]
         self._greens = [
             np.array(cv2.mean(example.pixels, (example.leaf > 127).view(np.uint8))[:3])
@@ -116,14 +110,14 @@ class Scenes:
         rng = self._rng
         other = window(self._pick(self._corpus.non_leaves), rng, rng.uniform(0.35, 1))
         chance = rng.random()
-        canvas = Canvas.of(self._plain() if chance < 0.12 else other, leafless=True)
+        canvas = Canvas.of(self._backgrounds.plain() if chance < 0.12 else other, leafless=True)
         if chance > 0.75 and self._cut_outs:
             shape = self._pick(self._cut_outs)
             assert shape.leaf is not None
-            canvas = self._background()
+            canvas = self._backgrounds.draw()
             empty = Canvas.of(other, leafless=True)
             canvas.paste(
-                other, empty.targets, warp(shape.leaf, self._leaf_placement(shape, 0.9, 0.1))
+                other, empty.targets, warp(shape.leaf, leaf_placement(rng, shape, 0.9, 0.1))
             )
         canvas.pixels = weather(canvas.pixels, rng, 1)
         return Scene(canvas, species=0)
@@ -148,9 +142,7 @@ class Scenes:
         width = int(SIDE / across)
         height = int(width * rng.choice([1, 4 / 3, 4 / 3, 1.6]))
         pad = max(width, height) * 2
-        board = np.asarray(
-            cv2.copyMakeBorder(self._background().pixels, pad, pad, pad, pad, cv2.BORDER_CONSTANT)
-        )
+        board = np.pad(self._backgrounds.draw().pixels, ((pad, pad), (pad, pad), (0, 0)))
         kind = self._example()
         alike = self._healthy[kind.species] or [kind]
         gap = rng.uniform(0.8 if kind.cut_out else 1, 1.35)
@@ -174,8 +166,7 @@ class Scenes:
         return np.ascontiguousarray(board[pad:-pad, pad:-pad], np.uint8)
 
     def _as_taken(self, example: Example) -> tuple[Canvas, Floats | None]:
-        rng = self._rng
-        matrix = self._photo_placement(example)
+        matrix = photo_placement(self._rng, example)
         canvas = Canvas(
             warp(example.pixels, matrix, mirror=True),
             warp(targets_of(example), matrix, mirror=True),
@@ -199,7 +190,7 @@ class Scenes:
     def _tiled(self, example: Example) -> Canvas:
         """The photo off centre, with healthy ones around it, as a scanning tile would see it."""
         rng = self._rng
-        canvas = self._background()
+        canvas = self._backgrounds.draw()
         zoom = rng.uniform(0.7, 1.1)
         shift = rng.uniform(-1, 1, 2) * (0.5 if example.diseased == 0 else 0.24)
         step = -np.sign(shift) * zoom * rng.uniform(0.9, 1.2)
@@ -221,13 +212,13 @@ class Scenes:
 
     def _pasted(self, example: Example) -> Canvas:
         rng = self._rng
-        canvas = self._background()
+        canvas = self._backgrounds.draw()
         crowded = self._clean_cut_outs and rng.random() < 0.4
         kin = [e for e in self._healthy[example.species][:200] if e.cut_out] or self._clean_cut_outs
         for _ in range(rng.integers(1, 5) if crowded else 0):
             behind = self._pick(kin)
             self._paste_leaf(
-                canvas, behind, self._leaf_placement(behind, rng.uniform(0.6, 1.3), 0.5)
+                canvas, behind, leaf_placement(rng, behind, rng.uniform(0.6, 1.3), 0.5)
             )
         if crowded and rng.random() < 0.6:
             canvas.pixels = np.asarray(
@@ -237,7 +228,7 @@ class Scenes:
         if rng.random() < 0.25:
             canvas.cross_with_twigs(rng)
         length = rng.uniform(0.55, 1.2) if rng.random() < 0.7 else rng.uniform(1.2, 1.9)
-        self._paste_leaf(canvas, example, self._leaf_placement(example, length, 0.12))
+        self._paste_leaf(canvas, example, leaf_placement(rng, example, length, 0.12))
         return canvas
 
     def _paste_leaf(self, canvas: Canvas, example: Example, matrix: Floats) -> None:
@@ -259,59 +250,6 @@ class Scenes:
         if rng.random() < 0.3:
             canvas.shade(np.roll(cover, rng.integers(-12, 13, 2), (0, 1)), rng.uniform(0.2, 0.7))
         canvas.paste(pixels, targets, np.asarray(cv2.GaussianBlur(cover, (3, 3), 0), np.uint8))
-
-    def _photo_placement(self, example: Example) -> Floats:
-        rng = self._rng
-        height, width = example.pixels.shape[:2]
-        scale = SIDE / np.array([width, height])
-        degrees, chance, shift = 90.0 * int(rng.integers(4)), rng.random(), np.zeros(2)
-        # A drawn mask says what a close crop still shows, so those photos can be cropped harder.
-        if example.lesions_exact and chance > 0.45:
-            scale = np.full(2, scale.max() * rng.choice([1, rng.uniform(0.8, 2)]))
-            shift = rng.uniform(-0.5, 0.5, 2) * np.maximum(0, scale * (width, height) / SIDE - 1)
-        # Any resampling softens faint spots, so some photos are only turned and mirrored.
-        elif chance > 0.22:
-            scale *= rng.uniform(0.9, 1.25) * np.exp(rng.normal(0, 0.08) * np.array([1, -1]))
-            degrees += rng.choice([0, rng.uniform(-45, 45)])
-            shift = rng.uniform(-0.06, 0.06, 2)
-        x, y = (np.array([width, height]) - 1) / 2 + shift * SIDE / scale
-        return placement(rng, (x, y), (scale[0], scale[1]), degrees, (0, 0))
-
-    def _leaf_placement(self, example: Example, length: float, reach: float) -> Floats:
-        """Scale the leaf to `length` canvas sides, at any angle."""
-        rng = self._rng
-        assert example.leaf is not None
-        left, top, width, height = cv2.boundingRect(example.leaf)
-        zoom = min(3.0, length * SIDE / max(width, height, 1))
-        stretch = np.exp(rng.normal(0, 0.18))
-        x, y = rng.uniform(-reach, reach, 2)
-        centre = left + width / 2, top + height / 2
-        return placement(rng, centre, (zoom * stretch, zoom / stretch), rng.uniform(0, 360), (x, y))
-
-    def _background(self) -> Canvas:
-        rng = self._rng
-        chance = rng.random()
-        if chance < 0.22 and self._foliage:
-            near = window(self._pick(self._foliage), rng, rng.uniform(0.5, 1))
-            blurred = np.asarray(cv2.GaussianBlur(near, (0, 0), rng.uniform(1.5, 4)), np.uint8)
-            return Canvas.of(recolour(blurred, rng, 1), leafless=False)
-        if chance < 0.55 and self._corpus.canopies:
-            pixels = window(self._pick(self._corpus.canopies), rng, rng.uniform(0.1, 0.5))
-            return Canvas.of(recolour(pixels, rng, 1), leafless=False)
-        if chance < 0.75 and self._corpus.non_leaves:
-            return Canvas.of(
-                window(self._pick(self._corpus.non_leaves), rng, rng.uniform(0.2, 1)), leafless=True
-            )
-        return Canvas.of(self._plain(), leafless=True)
-
-    def _plain(self) -> Pixels:
-        """Paper, cloth or soil."""
-        rng = self._rng
-        colour = rng.uniform(10, 245) + rng.normal(0, rng.choice([5, 30]), 3)
-        grain = blotches(rng, SIDE, 2) * 10 + blotches(
-            rng, SIDE, int(rng.integers(20, 200))
-        ) * rng.choice([1, 4, 18])
-        return np.asarray(np.clip(grain[..., None] + colour.astype(np.float32), 0, 255), np.uint8)
 
     def _example(self) -> Example:
         return self._pick(

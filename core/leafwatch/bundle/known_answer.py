@@ -59,7 +59,7 @@ def _answer(bundle: Bundle, known: Floats | None) -> tuple[Floats, KnownAnswer]:
     if known is not None and known.shape != view.features.shape:
         raise BundleError("the model fails its known-answer test here: wrong number of features")
     # The head gets the stored features, so that the network's rounding is not counted twice.
-    reading = model.read(view if known is None else replace(view, features=known))
+    reading = model.judge.read(view if known is None else replace(view, features=known))
     return view.features, KnownAnswer(
         probabilities=tuple(round(float(p), 4) for p in reading.probabilities),
         leaf_share=round(reading.masks.leaf_share, 4),

@@ -16,6 +16,7 @@ from leafwatch.diagnosis import Box
 from leafwatch.errors import PhotoError
 
 MAX_PIXELS = 250_000_000
+_SMALL = 300_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 _ORIENTATION = 0x0112
 _PAPER = (235, 235, 235)
@@ -44,10 +45,10 @@ class Photo:
                     f"the picture is {image.width} x {image.height} pixels, "
                     f"past the limit of {MAX_PIXELS // 10**6} megapixels"
                 )
-            if image.format == "JPEG" or image.format == "MPO":
+            if image.format in ("JPEG", "MPO") and image.width * image.height > _SMALL:
                 turned = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
                 self.width, self.height = image.size[::-1] if turned else image.size
-            else:  # only JPEG decodes faster at a smaller size
+            else:  # only a large JPEG decodes faster at a smaller size
                 self._decoded = _upright_rgb(image)
                 self.height, self.width = self._decoded.shape[:2]
 

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from leafwatch.arrays import Floats, Pixels
@@ -23,6 +24,9 @@ class View:
     features: Floats
     masks: Masks
     leaves_across: float
+
+    def upside_down(self) -> Pixels:
+        return np.asarray(cv2.flip(self.fitted, -1), np.uint8)
 
 
 @dataclass(frozen=True)

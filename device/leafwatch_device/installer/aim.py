@@ -18,6 +18,7 @@ import msgspec
 
 from leafwatch import LeafwatchError, load_model
 from leafwatch.photos import Photo, encode_jpeg, find_photos
+from leafwatch.pipeline.quality import Fault
 from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS
 from leafwatch_device.cameras.live import LiveCamera
 from leafwatch_device.settings import Settings
@@ -48,8 +49,8 @@ class Viewfinder:
         except (LeafwatchError, OSError) as error:
             return {"error": str(error)}
         diagnosis = examination.diagnosis
-        blurred = sum((region.reason or "").startswith("blurred") for region in diagnosis.regions)
-        sees_leaves = any(examination.readings) or (diagnosis.reason or "").startswith("too far")
+        blurred = sum(Fault.BLURRED.is_named_in(region.reason) for region in diagnosis.regions)
+        sees_leaves = any(examination.readings) or Fault.FAR.is_named_in(diagnosis.reason)
         leaf_pixels = round(photo.width / (diagnosis.leaves_across or 1)) if sees_leaves else None
         return {
             "picture": base64.b64encode(encode_jpeg(examination.overlay(_VIEW_SIDE), 75)).decode(),

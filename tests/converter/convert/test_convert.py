@@ -89,7 +89,7 @@ def test_a_head_fitted_on_exported_features_agrees_on_every_photo(photos, tmp_pa
 
     assert (report.method, report.comparison.agreement) == ("float32", 100)
     model = load_model(tmp_path / "out")
-    found = [model.read(model.leaf_view(file)).probabilities for file in table["files"]]
+    found = [model.judge.read(model.leaf_view(file)).probabilities for file in table["files"]]
     assert found == pytest.approx(head.predict_proba(table["features"]), abs=1e-5)
 
 
