@@ -28,8 +28,6 @@ class Confirmed:
     label: str
     captures: int
     observations: int
-    first_seen: float
-    last_seen: float
 
 
 _USUAL = Rule()
@@ -56,7 +54,7 @@ def confirmed(
     for label, nodes in sorted(by_label.items()):
         times = {one.record.id: one.record.taken_at for seen in nodes for one in seen}.values()
         observations = sum(1 + _grew(leaf) for seen in nodes for leaf in _leaves(seen))
-        found.append(Confirmed(label, len(times), observations, min(times), max(times)))
+        found.append(Confirmed(label, len(times), observations))
     return [c for c in found if c.captures >= rule.captures and c.observations >= rule.observations]
 
 

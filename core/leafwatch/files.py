@@ -1,8 +1,10 @@
-"""Write files so that a power cut leaves the old content or the new, never a mixture."""
+"""Files on disk: read as people save them, and written so that a power cut spoils none."""
 
 import os
 import secrets
+import tomllib
 from pathlib import Path
+from typing import Any
 
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
@@ -28,3 +30,16 @@ def sync_folder(folder: Path) -> None:
         os.fsync(handle)
     finally:
         os.close(handle)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A settings file that a person edits. Its `ValueError` says how to mend the file."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("the file is not UTF-8 text: save it again as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(
+            f'{error}. Lines look like key = "text" or key = 1.5, and a comment starts with #. '
+            "Retype any curly quotes or no-break spaces that were pasted in"
+        ) from None

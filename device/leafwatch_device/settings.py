@@ -5,7 +5,6 @@ import ipaddress
 import os
 import re
 import ssl
-import tomllib
 from datetime import time
 from pathlib import Path
 from string import Template
@@ -16,6 +15,7 @@ import msgspec
 from msgspec import Meta, Struct, inspect
 
 from leafwatch import LeafwatchError, topics
+from leafwatch.files import read_toml
 from leafwatch.pipeline.regions import MOST_LEAVES_ACROSS
 
 _DAY = 24 * 3600
@@ -184,14 +184,9 @@ class Settings(Struct, frozen=True, kw_only=True):
 def read_tables(path: Path) -> dict[str, Any]:
     """The file's keys and tables, with its paths made relative to the file's own folder."""
     try:
-        tables = normalized(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise SettingsError("the file is not UTF-8 text: save it again as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(
-            f'{error}. Lines look like key = "text" or key = 1.5, with straight quotes, '
-            "and a comment starts with #"
-        ) from None
+        tables = normalized(read_toml(path))
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
     for table, key in ((tables, "state"), (tables, "model"), (tables.get("camera"), "folder")):
         if isinstance(table, dict) and isinstance(table.get(key), str) and table[key]:
             beside = path.absolute().parent / os.path.expanduser(table[key])

@@ -1,6 +1,5 @@
 """The server's settings file, `server.toml`."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -10,7 +9,7 @@ from msgspec import Meta, Struct
 
 from leafwatch.confirmation import Rule
 from leafwatch.errors import LeafwatchError
-from leafwatch.files import write_atomically
+from leafwatch.files import read_toml, write_atomically
 
 FILE_NAME = "server.toml"
 
@@ -111,10 +110,8 @@ def read_settings(folder: Path) -> Settings:
     if not path.is_file():
         raise LeafwatchError(f"{path} is missing: run `leafwatch server init --data {folder}`")
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Settings, strict=False)
-    except UnicodeDecodeError:
-        raise LeafwatchError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        return msgspec.convert(read_toml(path), Settings, strict=False)
+    except (ValueError, msgspec.ValidationError) as error:
         raise LeafwatchError(f"{path}: {error}") from error
 
 

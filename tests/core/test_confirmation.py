@@ -32,7 +32,6 @@ def two_nodes(hours_ago=1, region=None, **options):
 def test_three_captures_on_two_nodes_confirm():
     [found] = confirmed(two_nodes(), NOW)
     assert (found.label, found.captures, found.observations) == ("scab", 3, 2)
-    assert (found.first_seen, found.last_seen) == (NOW - 3 * 3600, NOW - 3600)
     assert not labels(two_nodes()[1:])
     assert not labels(two_nodes(), Rule(captures=4))
 

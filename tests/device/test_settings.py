@@ -59,6 +59,7 @@ def test_a_mistake_is_named_with_what_is_allowed(load, added, words):
 def test_other_unreadable_files_name_their_cause(load, tmp_path):
     for text, encoding, cause in (
         (BASE, "utf-16", "UTF-8"),
+        (BASE.replace(" = ", "\u00a0= "), "utf-8", "no-break spaces"),
         ("", "utf-8", "needs the setting `name`"),
         (BASE.replace("tree-1", "a/#"), "utf-8", "cannot name a node"),
         (BASE.replace("farm.example", "mqtt://farm:1883"), "utf-8", "bare name"),

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
 from leafwatch.bundle import Bundle, built_in_names
@@ -14,16 +14,9 @@ from leafwatch_server.fleet.rollout import control, records, waves, wording
 from leafwatch_server.fleet.rollout.plan import Choice, Plan, plan
 from leafwatch_server.site import Site
 from leafwatch_server.web.access import Admin, CurrentSite, Reading
-from leafwatch_server.web.render import PageNumber, Paging, page, see
+from leafwatch_server.web.render import PageNumber, Paging, WholeForm, page, see
 
 router = APIRouter(prefix="/fleet")
-
-
-async def _form(request: Request) -> FormData:
-    return await request.form()
-
-
-Sent = Annotated[FormData, Depends(_form)]
 
 
 @router.get("")
@@ -43,7 +36,7 @@ def overview(request: Request, db: Reading, number: PageNumber = 1) -> Response:
 
 
 @router.post("/plan")
-def preview(request: Request, site: CurrentSite, _: Admin, form: Sent) -> Response:
+def preview(request: Request, site: CurrentSite, _: Admin, form: WholeForm) -> Response:
     planned = _plan(site, form)
     with site.database.writing() as db:
         records.add_bundle(db, planned.bundle)
@@ -51,7 +44,7 @@ def preview(request: Request, site: CurrentSite, _: Admin, form: Sent) -> Respon
 
 
 @router.post("/rollouts")
-def start(site: CurrentSite, _: Admin, form: Sent) -> Response:
+def start(site: CurrentSite, _: Admin, form: WholeForm) -> Response:
     return see(f"/fleet/rollouts/{control.start(site, _plan(site, form)).id}")
 
 

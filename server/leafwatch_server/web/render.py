@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 
 import fastapi
 import jinja2
-from fastapi import HTTPException, Query, Request
+from fastapi import Depends, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
+from starlette.datastructures import FormData
 
 from leafwatch import __version__
 from leafwatch_server.alerts.delivery import headline
@@ -26,6 +27,14 @@ PAGE_SIZE = 36
 
 _Item = TypeVar("_Item")
 _PACKAGE = Path(__file__).parents[1]
+
+
+async def _form(request: Request) -> FormData:
+    return await request.form()
+
+
+WholeForm = Annotated[FormData, Depends(_form)]
+"""For a form whose fields are not known beforehand."""
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,19 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.datastructures import FormData
 
 from leafwatch.errors import LeafwatchError
 from leafwatch_server import reviewing
 from leafwatch_server.store import pictures, reviews
 from leafwatch_server.web.access import Admin, CurrentSite, Reading
-from leafwatch_server.web.render import PageNumber, Paging, attachment, page, see
+from leafwatch_server.web.render import PageNumber, Paging, WholeForm, attachment, page, see
 
 router = APIRouter()
 
 _REGION = re.compile(r"([0-9a-f]{32})-([0-9]{1,5})")
-
-
-async def _form(request: Request) -> FormData:
-    return await request.form()
 
 
 @router.get("/review")
@@ -40,7 +34,7 @@ def queue(request: Request, site: CurrentSite, db: Reading, number: PageNumber =
 
 
 @router.post("/review")
-def save(site: CurrentSite, person: Admin, form: Annotated[FormData, Depends(_form)]) -> Response:
+def save(site: CurrentSite, person: Admin, form: WholeForm) -> Response:
     """A region's own button saves it alone; the bar saves those ticked, perhaps as one label."""
     chosen = form.getlist("only") or form.getlist("ticked")
     regions = [match for key in chosen if (match := _REGION.fullmatch(str(key)))]
