@@ -52,9 +52,9 @@ def confirmed(
             by_label[label].append(seen)
     found = []
     for label, nodes in sorted(by_label.items()):
-        times = {one.record.id: one.record.taken_at for seen in nodes for one in seen}.values()
+        captures = len({one.record.id for seen in nodes for one in seen})
         observations = sum(1 + _grew(leaf) for seen in nodes for leaf in _leaves(seen))
-        found.append(Confirmed(label, len(times), observations))
+        found.append(Confirmed(label, captures, observations))
     return [c for c in found if c.captures >= rule.captures and c.observations >= rule.observations]
 
 

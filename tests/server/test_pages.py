@@ -13,7 +13,7 @@ from leafwatch.bundle import built_in_names, find_bundle
 from leafwatch.diagnosis import Diagnosis, Region, Status
 from leafwatch.drawn import draw_leaf
 from leafwatch.photos import Photo, encode_jpeg
-from leafwatch.pipeline.model import Model
+from leafwatch.pipeline.judge import Judge
 from leafwatch_server import advice, catalogue
 from leafwatch_server.alerts.episodes import Episodes
 from leafwatch_server.days import DAY, HOUR, day_of, start_of
@@ -301,11 +301,11 @@ def test_the_photo_check_uses_added_bundles_and_names_what_is_wrong(site, admin,
 
 
 def test_the_photo_check_shows_a_methods_steps_and_values(admin, monkeypatch):
-    def with_working(model, view, read=Model.read):
+    def with_working(judge, view, read=Judge.read):
         working = {"steps": {"Three clusters": view.fitted}, "values": {"contrast": 0.25}}
-        return dataclasses.replace(read(model, view), **working)
+        return dataclasses.replace(read(judge, view), **working)
 
-    monkeypatch.setattr(Model, "read", with_working)
+    monkeypatch.setattr(Judge, "read", with_working)
     leaf = encode_jpeg(draw_leaf(5, "blight", side=256).pixels)
     page = admin.post("/check", files={"photo": ("a.jpg", leaf)}, data={"model": "demo"}).text
     assert "1. Three clusters" in page and "<td>contrast</td><td>0.25</td>" in page
