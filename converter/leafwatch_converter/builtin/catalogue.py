@@ -57,13 +57,13 @@ CATALOGUE = {
     "any": Entry(
         "open",
         "Healthy or diseased, with severity, for any crop. It names no disease.",
-        Thresholds(healthy=0.87, diseased=0.75, no_leaf=0.3),
+        Thresholds(healthy=0.89, diseased=0.75, no_leaf=0.3),
         (
             "It knows spots, blotches and bites. Mildew and faint scab may be called healthy.",
             "It has seen no diseased pomegranate leaf and no neem.",
         ),
         ("apple/test", "pomegranate-leaf/test", "lesions-coffee/test", "lesions-field/test"),
-        penalty=0.03,
+        penalty=0.1,
     ),
     "pomegranate-fruit": Entry(
         "open",

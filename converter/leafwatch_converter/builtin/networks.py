@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 
 from leafwatch.bundle import find_bundle
-from leafwatch.photos import resize
 from leafwatch.pipeline.masks import LESION
 from leafwatch.pipeline.network import Network
 from leafwatch_converter.builtin.sets import PublicSets
 from leafwatch_converter.network import leafnet
+from leafwatch_converter.network.calibrating import centre_lesions, refit_crowding
 from leafwatch_converter.network.examples import Corpus, Example
 from leafwatch_converter.network.export import export
 from leafwatch_converter.network.fitting import fit
@@ -20,8 +19,7 @@ from leafwatch_converter.network.leafnet import INPUT
 from leafwatch_converter.network.polishing import polish
 from leafwatch_converter.network.scenes import Scenes
 
-_CALIBRATION_SCENES = 96
-_POLISHING_STEPS = 2400
+_POLISHING_STEPS = 4000
 _DRAWN = "lesions-coffee", "lesions-field"
 
 
@@ -94,31 +92,10 @@ def build_network(name: str, data: Path, cache: Path) -> bytes:
         split: [list(sets.examples(name, split)) for name in _DRAWN] for split in ("train", "val")
     }
     polish(network, drawn["train"], scenes, _POLISHING_STEPS)
-    _centre_lesions(network, drawn["val"])
-    quantized.write_bytes(
-        export(network, [scenes.draw().canvas.pixels for _ in range(_CALIBRATION_SCENES)])
-    )
+    centre_lesions(network, drawn["val"])
+    refit_crowding(network, scenes)
+    quantized.write_bytes(export(network, scenes.for_calibration()))
     return quantized.read_bytes()
-
-
-@torch.no_grad()
-def _centre_lesions(network: leafnet.LeafNet, drawn_sets: list[list[Example]]) -> None:
-    """Shift the lesion logit to where it overlaps best with masks that people drew."""
-    shifts = np.linspace(-1.5, 1.5, 13, dtype=np.float32)
-    overlaps = []
-    for examples in drawn_sets:
-        both, either = np.zeros((2, len(shifts)))
-        for example in examples:
-            assert example.lesions is not None
-            picture = torch.from_numpy(resize(example.pixels, leafnet.SIDE, leafnet.SIDE)[None])
-            logits = network(leafnet.normalise(picture)).masks[0, 1].numpy()
-            found = cv2.resize(logits, example.lesions.shape[::-1]) > -shifts[:, None, None]
-            both += (found & (example.lesions > 0)).sum(axis=(1, 2))
-            either += (found | (example.lesions > 0)).sum(axis=(1, 2))
-        overlaps.append(both / either)
-    best = int(np.mean(overlaps, axis=0).argmax())
-    print(f"lesion logit shifted by {shifts[best]}; validation IoU {np.array(overlaps)[:, best]}")
-    network.get_parameter("at_4.4.bias")[1] += float(shifts[best])
 
 
 def _load(weights: Path) -> leafnet.LeafNet:

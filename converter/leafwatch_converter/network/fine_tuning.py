@@ -62,7 +62,7 @@ def fine_tune(job: Job) -> Bundle:
     network = restore(job.base.part("network"))
     fit(network, corpus, steps=int(steps), rate=_RATE)
     scenes = Scenes(corpus, seed=1)
-    quantized = export(network, [scenes.draw().canvas.pixels for _ in range(64)])
+    quantized = export(network, scenes.for_calibration())
     sharp = [scenes.draw().canvas.pixels for _ in range(400)]
     base = job.base.changed(
         {"network": quantized, "focus": fit_focus(Network(quantized, INPUT), sharp)}

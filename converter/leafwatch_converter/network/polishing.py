@@ -12,6 +12,7 @@ from torch.nn.utils import parametrize
 from tqdm import tqdm
 
 from leafwatch.photos import resize
+from leafwatch.pipeline.network import LONG_PICTURE
 from leafwatch_converter.network.canvas import LESION, Canvas, targets_of
 from leafwatch_converter.network.examples import Example
 from leafwatch_converter.network.leafnet import SIDE, Encoded, LeafNet, normalise
@@ -19,8 +20,8 @@ from leafwatch_converter.network.losses import halved_targets, mask_errors
 from leafwatch_converter.network.scenes import Scenes
 from leafwatch_converter.weather import recolour, reframe
 
-_VIEWS_A_PHOTO = 4
-_SCENES = 1600
+_VIEWS_A_PHOTO = 5
+_SCENES = 1000
 _DRAWS = 4
 
 
@@ -93,7 +94,12 @@ def polish(
 
 
 def _view(example: Example, rng: np.random.Generator) -> Canvas:
-    layers = reframe(np.dstack([example.pixels, targets_of(example)]), rng)
+    layers = np.dstack([example.pixels, targets_of(example)])
+    height, width = layers.shape[:2]
+    if width >= LONG_PICTURE * height and rng.random() < 0.6:  # as the finer pass will see it
+        left = int(np.clip(rng.uniform(-0.2, 1.2), 0, 1) * (width - height))
+        layers = layers[:, left : left + height]
+    layers = reframe(layers, rng)
     pixels, targets = (
         resize(np.ascontiguousarray(part), SIDE, SIDE) for part in np.dsplit(layers, [3])
     )

@@ -73,6 +73,11 @@ class Scenes:
             return self.crowd()
         return self.leaf()
 
+    def for_calibration(self) -> list[Pixels]:
+        """With many crowds: int8 clips the count of leaves at the most that it sees here."""
+        scenes = [self.draw() for _ in range(80)] + [self.crowd() for _ in range(32)]
+        return [scene.canvas.pixels for scene in scenes]
+
     def leaf(self) -> Scene:
         """An example as taken, among neighbours as in a tile, or pasted on a new background."""
         rng = self._rng

@@ -31,8 +31,11 @@ class Range:
 Ranges = dict[int, Range]
 
 
-def observe(float_model: bytes, inputs: Iterable[Floats]) -> Ranges:
-    """The range of every computed float tensor over `inputs`, each a batch of one."""
+def observe(float_model: bytes, inputs: Iterable[Floats], *, covering: float = 1) -> Ranges:
+    """The range of every computed float tensor over `inputs`, each a batch of one.
+
+    Below 1, `covering` is the share of inputs on which a hidden channel stays within its range.
+    """
     draft = Draft(float_model)
     computed = draft.inputs + [tensor for op in draft.operators for tensor in op.outputs]
     seen: dict[int, list[Floats]] = {t: [] for t in computed if draft.type(t) == "float32"}
@@ -46,8 +49,20 @@ def observe(float_model: bytes, inputs: Iterable[Floats]) -> Ranges:
     ranges = {}
     for tensor, summaries in seen.items():
         lows, highs, means = np.stack(summaries, axis=1)
-        ranges[tensor] = Range(lows.min(axis=0), highs.max(axis=0), means.mean(axis=0))
+        share = covering if _is_hidden(draft, tensor) else 1
+        low, high = np.quantile(lows, 1 - share, axis=0), np.quantile(highs, share, axis=0)
+        ranges[tensor] = Range(low, high, means.mean(axis=0))
     return ranges
+
+
+def _is_hidden(draft: Draft, tensor: int) -> bool:
+    """Whether it is no input, and reaches the outputs only through a convolution."""
+
+    def reaches_output(tensor: int) -> bool:
+        onward = (op for op in draft.consumers(tensor) if "CONV" not in draft.kind(op))
+        return tensor in draft.outputs or any(reaches_output(op.outputs[0]) for op in onward)
+
+    return tensor not in draft.inputs and not reaches_output(tensor)
 
 
 def _summary(values: Floats) -> Floats:

@@ -53,6 +53,8 @@ class Judge:
             and self._gate.likeness(view.features) >= limits.likeness
         )
         reading = self.read(view)
+        if reading.masks is view.masks:
+            reading = replace(reading, masks=self._network.finer_masks(view))
         if familiar and self._is_close_call(reading, alone=alone):
             turned = self.read(self._network.look(view.upside_down()))
             mean = (reading.probabilities + turned.probabilities) / 2

@@ -1,20 +1,16 @@
 """A region's leaf and lesion masks, kept as small logit maps until a size is asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
-from cv2.typing import MatLike
 
 from leafwatch.arrays import Floats, Pixels
-from leafwatch.photos import shrink
 
 BACKGROUND, LEAF, LESION = 0, 1, 2
-_FINEST = 512
 _SURE = 4.0
-_WINDOW = 5
-_FLAT = 2.0
 _LEAF_MARGIN = 2.0
 """A lesion counts where the leaf's logit is above minus this: dead edges look less like leaf."""
 
@@ -25,8 +21,6 @@ class Masks:
 
     leaf: Floats
     lesion: Floats
-    picture: Pixels | None = None
-    """The region's pixels, where lesions' edges are to follow its colours."""
 
     def at_size(self, width: int, height: int) -> Pixels:
         """BACKGROUND, LEAF or LESION for each pixel."""
@@ -37,13 +31,20 @@ class Masks:
 
         mask = positive(self.leaf)
         if self.lesion_share:
-            lesion = self._lesion_on_leaf
-            if self.picture is not None:
-                lesion = _along_colours(
-                    lesion, shrink(self.picture, min(_FINEST, max(width, height)))
-                )
-            np.maximum(mask, positive(lesion) * np.uint8(LESION), out=mask)
+            np.maximum(mask, positive(self._lesion_on_leaf) * np.uint8(LESION), out=mask)
         return mask
+
+    def refined(self, halves: Sequence["Masks"], axis: int) -> "Masks":
+        """Averaged with closer looks at the region's two halves, which meet along `axis`."""
+
+        def mean(coarse: Floats, parts: list[Floats]) -> Floats:
+            fine = np.concatenate(parts, axis)
+            return np.asarray((fine + cv2.resize(coarse, fine.shape[::-1])) / 2, np.float32)
+
+        return Masks(
+            mean(self.leaf, [half.leaf for half in halves]),
+            mean(self.lesion, [half.lesion for half in halves]),
+        )
 
     def slimmed(self) -> "Masks":
         """With only a coarse leaf where there is no lesion: a canopy has hundreds of tiles."""
@@ -84,23 +85,3 @@ class Masks:
         """The leaf's shape as 8 x 8 bits in hexadecimal."""
         coarse = cv2.resize(self.covered * np.uint8(255), (8, 8), interpolation=cv2.INTER_AREA)
         return np.packbits(coarse > 127).tobytes().hex()
-
-
-def _along_colours(logits: Floats, picture: Pixels) -> Floats:
-    """A guided filter: near each pixel, fit the logits as a line in red minus green."""
-    redness = cv2.subtract(picture[..., 0], picture[..., 1], dtype=cv2.CV_32F)
-    coarse = cv2.resize(redness, logits.shape[::-1])
-    clipped = np.clip(logits, -_SURE, _SURE)
-
-    def local(values: MatLike) -> Floats:
-        return np.asarray(cv2.blur(values, (_WINDOW, _WINDOW)), np.float32)
-
-    def enlarged(values: MatLike) -> Floats:
-        return np.asarray(cv2.resize(local(values), redness.shape[::-1]), np.float32)
-
-    mean_redness, mean_logit = local(coarse), local(clipped)
-    spread = local(coarse * coarse) - mean_redness**2
-    slope = (local(coarse * clipped) - mean_redness * mean_logit) / (spread + _FLAT)
-    return np.asarray(
-        enlarged(slope) * redness + enlarged(mean_logit - slope * mean_redness), np.float32
-    )

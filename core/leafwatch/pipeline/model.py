@@ -21,7 +21,7 @@ from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS, MOST_LEAVES_ACROSS, Ar
 from leafwatch.pipeline.verdict import judge_frame
 
 _LEAST_SIDE = 48
-_ONE_VIEW_LEAVES = 2.3
+_ONE_VIEW_LEAVES = 2.0
 """Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
 _ESTIMATE_SHARE = 0.77
 """The estimate runs high, and tiles that are too small judge the foliage behind the leaves."""

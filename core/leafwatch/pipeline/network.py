@@ -12,6 +12,9 @@ from leafwatch.errors import BundleError
 from leafwatch.pipeline.masks import Masks
 from leafwatch.pipeline.tflite import PictureGraph, fit
 
+LONG_PICTURE = 1.6
+"""Length over width."""
+
 
 @dataclass(frozen=True)
 class View:
@@ -62,9 +65,18 @@ class Network:
             pixels,
             fitted,
             np.concatenate([context, spots]),
-            Masks(masks[..., 0], masks[..., 1], pixels),
+            Masks(masks[..., 0], masks[..., 1]),
             2 ** float(crowding[0]),
         )
+
+    def finer_masks(self, view: View) -> Masks:
+        """Squeezing a long picture square costs its lesions their edges: look at each half."""
+        short, long = sorted(view.pixels.shape[:2])
+        if not view.masks.lesion_share or long < LONG_PICTURE * max(short, 0.9 * self.side):
+            return view.masks
+        axis = view.pixels.shape.index(long)
+        halves = np.array_split(view.pixels, 2, axis)
+        return view.masks.refined([self.look(half).masks for half in halves], axis)
 
 
 @dataclass(frozen=True)
