@@ -41,7 +41,9 @@ def build_bundles(network_name: str, data: Path, cache: Path) -> Iterator[Bundle
     corpus = sets.corpus("train", RECIPES[network_name].shares)
     table = feature_table(network, corpus, _SCENES[network_name], cache / f"{network_name}.npy")
     scenes = Scenes(corpus, seed=3)
-    focus = fit_focus(network, [scenes.draw().canvas.pixels for _ in range(600)])
+    sharp = [scenes.draw().canvas.pixels for _ in range(3000)]
+    sharp += [e.pixels for group in corpus.groups for e in group[:: max(1, len(group) // 60)]]
+    focus = fit_focus(network, sharp)
     for name, entry in CATALOGUE.items():
         if entry.network == network_name:
             yield pack(name, {"network": content, "focus": focus}, table, sets)
@@ -132,8 +134,8 @@ def _calibrated(bundle: Bundle, sets: PublicSets) -> Bundle:
     classes = np.array([bundle.manifest.labels.index(photo.parent.name) for photo in photos])
     head = decode_matrix(bundle.part("head"), features.shape[1])
     temperature, _ = fit_temperature(logits_of(head, features), classes)
-    # Photos like the training ones must not make the model bolder on those that are not.
-    return bundle.changed({"head": encode_matrix(head / np.float32(max(temperature, 0.8)))})
+    temperature = max(temperature, CATALOGUE[bundle.manifest.name].least_temperature)
+    return bundle.changed({"head": encode_matrix(head / np.float32(temperature))})
 
 
 def _drawn_examples(network: Network) -> Examples:

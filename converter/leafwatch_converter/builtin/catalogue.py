@@ -39,6 +39,7 @@ BLIND_SPOTS = (
     "It has not been tried in an orchard, or on a node's own camera.",
     "On a wide view of a real canopy, twigs, fruit and deep shade mislead it.",
     "Rain, spray residue, shadow and red young leaves may pass for lesions.",
+    "Distant green and brown scenery, or a green printed picture, may be called diseased.",
     "Severity is an estimate, checked against people's masks on coffee alone.",
 )
 
@@ -50,7 +51,9 @@ class Entry:
     thresholds: Thresholds
     blind_spots: tuple[str, ...]
     measured_on: tuple[str, ...]
-    penalty: float = 0.003
+    penalty: float = 0.3
+    least_temperature: float = 0.4
+    """Photos like the training ones must not make the model bolder on those that are not."""
 
 
 CATALOGUE = {
@@ -60,7 +63,8 @@ CATALOGUE = {
         Thresholds(healthy=0.89, diseased=0.75, no_leaf=0.3),
         (
             "It knows spots, blotches and bites. Mildew and faint scab may be called healthy.",
-            "It has seen no diseased pomegranate leaf and no neem.",
+            "It has seen no diseased pomegranate leaf and no neem, and seldom judges a neem sprig.",
+            "On a branch of a crop that it never saw, it is mostly unsure.",
         ),
         ("apple/test", "pomegranate-leaf/test", "lesions-coffee/test", "lesions-field/test"),
         penalty=0.1,
@@ -74,14 +78,16 @@ CATALOGUE = {
             "Nobody drew lesions on fruit: its masks are carried over from leaves.",
         ),
         ("pomegranate-fruit/test",),
+        penalty=0.003,
+        least_temperature=0.8,
     ),
     "mango": Entry(
         "orchard",
         "Seven diseases and pests of mango leaves.",
-        Thresholds(healthy=0.9, diseased=0.7, named=0.3, no_leaf=0.3, other_plant=0.8),
+        Thresholds(healthy=0.9, diseased=0.7, named=0.3, no_leaf=0.3, other_plant=0.85),
         (
             "It learned from picked leaves, pasted on foliage; on the tree it is less sure.",
-            "On other cameras' photos it names the right disease less than half the time.",
+            "On other cameras' photos it names the right disease about half the time.",
             "A disease or pest that it does not know gets the name of the nearest one.",
             "cutting_weevil was learned from twigs, and is reported only in a close-up.",
         ),
@@ -90,7 +96,7 @@ CATALOGUE = {
     "apple": Entry(
         "orchard",
         "Four diseases of apple leaves on the tree.",
-        Thresholds(healthy=0.75, no_leaf=0.3),
+        Thresholds(diseased=0.65, no_leaf=0.3),
         (
             "Early scab is faint, and is the disease most often missed.",
             "It names one disease a leaf.",
@@ -100,7 +106,7 @@ CATALOGUE = {
     "guava": Entry(
         "orchard",
         "Four diseases of guava leaves.",
-        Thresholds(no_leaf=0.3),
+        Thresholds(no_leaf=0.1),
         (
             "Its disease names are less sure than healthy against diseased; rust has few photos.",
             "Its photos include altered copies, some of which may cross the splits.",

@@ -12,7 +12,7 @@ from leafwatch_converter.weather import smear
 
 
 def fit_focus(network: Network, pictures: Sequence[Pixels]) -> bytes:
-    """From a few hundred sharp pictures. Edge statistics do worse: noise and shake fool them."""
+    """From hundreds of sharp pictures. Edge statistics do worse: noise and shake fool them."""
     rng = np.random.default_rng(0)
     side = network.side
     # The smallest tiles that are judged are enlarged, and must not pass for blurred.
@@ -22,4 +22,4 @@ def fit_focus(network: Network, pictures: Sequence[Pixels]) -> bytes:
     ]
     blurred = [smear(resize(pixels, side, side), rng) for pixels in pictures]
     features = np.stack([network.look(pixels).features for pixels in sharp + blurred])
-    return encode_matrix(fit_linear(features, np.repeat([0, 1], len(pictures)), 2, penalty=0.003))
+    return encode_matrix(fit_linear(features, np.repeat([0, 1], len(pictures)), 2, penalty=0.0003))

@@ -63,7 +63,8 @@ def fine_tune(job: Job) -> Bundle:
     fit(network, corpus, steps=int(steps), rate=_RATE)
     scenes = Scenes(corpus, seed=1)
     quantized = export(network, scenes.for_calibration())
-    sharp = [scenes.draw().canvas.pixels for _ in range(400)]
+    sharp = [scenes.draw().canvas.pixels for _ in range(1000)]
+    sharp += [example.pixels for example in examples[:: 1 + len(examples) // 500]]
     base = job.base.changed(
         {"network": quantized, "focus": fit_focus(Network(quantized, INPUT), sharp)}
     )

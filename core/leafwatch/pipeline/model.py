@@ -23,8 +23,6 @@ from leafwatch.pipeline.verdict import judge_frame
 _LEAST_SIDE = 48
 _ONE_VIEW_LEAVES = 2.0
 """Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
-_ESTIMATE_SHARE = 0.77
-"""The estimate runs high, and tiles that are too small judge the foliage behind the leaves."""
 _HIDDEN_COLOUR = 128
 
 Source = Photo | str | Path | bytes | Pixels
@@ -85,19 +83,18 @@ class Model:
 
         if min(photo.width, photo.height) < _LEAST_SIDE:
             return 1, unusable(f"too small: a picture needs {_LEAST_SIDE} pixels each way")
-        tile_share = 1.0
         if across is None or across < 1.5:
             whole = self._look(frame, photo.box)
             if across or whole.leaves_across <= _ONE_VIEW_LEAVES:
                 return 1, [self.judge.region(*self._closest(frame, whole), 1)]
-            across, tile_share = whole.leaves_across, _ESTIMATE_SHARE
+            across = whole.leaves_across
             if problem := self.judge.picture_problem(whole):
                 return across, unusable(problem)
         if photo.width / across < LEAST_LEAF_PIXELS:
             length = f"each {self.manifest.subject} is about {photo.width / across:.0f} pixels long"
             reason = Fault.FAR.reason(f"{length} and needs {LEAST_LEAF_PIXELS}; move closer")
             return across, unusable(reason)
-        boxes = regions.tiles(photo.width, photo.height, across * tile_share)
+        boxes = regions.tiles(photo.width, photo.height, across)
         boxes = [box for box in boxes if not _mostly_ignored(frame, box)]
         if not boxes:
             return across, unusable("the ignored areas cover the whole frame")

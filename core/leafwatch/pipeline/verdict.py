@@ -19,7 +19,7 @@ _LEAST_JUDGED_SHARE = 0.1
 """Of all its regions: one leaf at the edge of a covered lens does not speak for the tree."""
 
 _LEAST_ANSWERED_SHARE = 0.35
-_MOST_SUSPECT_ODDS = 12
+_MOST_SUSPECT_ODDS = 6
 """However many regions there are, one this much surer than a lone leaf bars a healthy frame."""
 _SUSPECT = "looks diseased, but among so many regions that could be chance"
 
