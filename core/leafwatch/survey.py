@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from leafwatch.batch import run_all
@@ -46,27 +47,32 @@ def survey(
         )
     for folder in outputs.folders:
         folder.mkdir(parents=True, exist_ok=True)
+    return run_all(
+        bundle,
+        partial(_diagnose, outputs, leaves_across),
+        list(zip(files, unique_stems(files), strict=True)),
+        progress="diagnosing" if progress else None,
+        in_processes=True,
+    )
 
-    def diagnose(model: Model, job: tuple[str, str]) -> tuple[str, Diagnosis]:
-        file, stem = job
-        try:
-            if Path(file).is_dir():
-                raise PhotoError("there are no photos in this folder")
-            examination = model.examine(file, leaves_across=leaves_across)
-            if outputs.masks:
-                (outputs.masks / f"{stem}.png").write_bytes(encode_png(examination.mask()))
-            if outputs.overlays:
-                (outputs.overlays / f"{stem}.jpg").write_bytes(
-                    encode_jpeg(examination.overlay(), 90)
-                )
-            if outputs.explain:
-                _explain(examination, model.manifest.labels, outputs.explain / stem)
-        except (PhotoError, OSError) as error:
-            return file, Diagnosis(status=Status.ERROR, reason=str(error))
-        return file, examination.diagnosis
 
-    jobs = list(zip(files, unique_stems(files), strict=True))
-    return run_all(bundle, diagnose, jobs, progress="diagnosing" if progress else None)
+def _diagnose(
+    outputs: Outputs, leaves_across: float | None, model: Model, job: tuple[str, str]
+) -> tuple[str, Diagnosis]:
+    file, stem = job
+    try:
+        if Path(file).is_dir():
+            raise PhotoError("there are no photos in this folder")
+        examination = model.examine(file, leaves_across=leaves_across)
+        if outputs.masks:
+            (outputs.masks / f"{stem}.png").write_bytes(encode_png(examination.mask()))
+        if outputs.overlays:
+            (outputs.overlays / f"{stem}.jpg").write_bytes(encode_jpeg(examination.overlay(), 90))
+        if outputs.explain:
+            _explain(examination, model.manifest.labels, outputs.explain / stem)
+    except (PhotoError, OSError) as error:
+        return file, Diagnosis(status=Status.ERROR, reason=str(error))
+    return file, examination.diagnosis
 
 
 def _explain(examination: Examination, labels: Sequence[str], folder: Path) -> None:

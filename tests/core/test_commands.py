@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 import subprocess
 import sys
 
@@ -37,6 +38,25 @@ def test_one_bad_file_is_an_error_row_and_the_rest_are_diagnosed(photos, capsys)
     ]
     assert "empty" in rows[1]["reason"]
     assert rows[2]["regions"][0]["box"] == [0, 0, 512, 480]
+
+
+def test_a_long_folder_keeps_its_order(photos, capsys):
+    files = ["in/a/leaf.jpg", "in/b/leaf.jpg", "in/b/leaf.jpg"] * 50
+    _, rows = diagnose(capsys, *files)
+    assert [row["file"] for row in rows] == files
+    assert [row["label"] for row in rows] == ["healthy", "blight", "blight"] * 50
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_worker_behind(stop, photos):
+    command = [sys.executable, "-m", "leafwatch", "diagnose", "--json", *["in"] * 5000]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        process.send_signal(stop)
+        # The pipes close only when every process that holds them has ended.
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode in (130, -signal.SIGKILL)
+    assert b"Traceback" not in errors
 
 
 def test_photos_with_one_stem_get_a_mask_and_an_overlay_each(photos, capsys):

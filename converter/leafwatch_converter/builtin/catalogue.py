@@ -106,7 +106,7 @@ CATALOGUE = {
     "guava": Entry(
         "orchard",
         "Four diseases of guava leaves.",
-        Thresholds(no_leaf=0.1),
+        Thresholds(no_leaf=0.12),
         (
             "Its disease names are less sure than healthy against diseased; rust has few photos.",
             "Its photos include altered copies, some of which may cross the splits.",

@@ -93,8 +93,10 @@ def build_network(name: str, data: Path, cache: Path) -> bytes:
     }
     polish(network, drawn["train"], scenes, _POLISHING_STEPS)
     centre_lesions(network, drawn["val"])
-    refit_crowding(network, scenes)
-    quantized.write_bytes(export(network, scenes.for_calibration()))
+    pictures = scenes.for_calibration()
+    pictures += [scenes.branch().canvas.pixels for _ in range(8)]
+    refit_crowding(network, Network(export(network, pictures), INPUT), scenes)
+    quantized.write_bytes(export(network, pictures))
     return quantized.read_bytes()
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
 
-from leafwatch.arrays import Pixels
 from leafwatch.photos import resize
+from leafwatch.pipeline.network import Network
 from leafwatch_converter.network.examples import Example
-from leafwatch_converter.network.leafnet import SIDE, LeafNet, Outputs, normalise
+from leafwatch_converter.network.leafnet import CONTEXT, SIDE, LeafNet, normalise
 from leafwatch_converter.network.scenes import Scenes
 
-_CROWDS = 900
+_EACH_KIND = 700
 
 
 @torch.no_grad()
@@ -23,7 +23,8 @@ def centre_lesions(network: LeafNet, drawn_sets: list[list[Example]]) -> None:
         both, either = np.zeros((2, len(shifts)))
         for example in examples:
             assert example.lesions is not None
-            logits = _run(network, example.pixels).masks[0, 1].numpy()
+            picture = torch.from_numpy(resize(example.pixels, SIDE, SIDE)[None])
+            logits = network(normalise(picture)).masks[0, 1].numpy()
             found = cv2.resize(logits, example.lesions.shape[::-1]) > -shifts[:, None, None]
             both += (found & (example.lesions > 0)).sum(axis=(1, 2))
             either += (found | (example.lesions > 0)).sum(axis=(1, 2))
@@ -34,15 +35,11 @@ def centre_lesions(network: LeafNet, drawn_sets: list[list[Example]]) -> None:
 
 
 @torch.no_grad()
-def refit_crowding(network: LeafNet, scenes: Scenes) -> None:
-    """Wide views are rare in training, which leaves their count of leaves at about half."""
-    drawn = [draw() for draw in (scenes.crowd, scenes.draw) for _ in range(_CROWDS)]
-    context = torch.cat([_run(network, scene.canvas.pixels).context for scene in drawn])
-    line = RidgeCV(np.logspace(-2, 3, 11)).fit(context.numpy(), [s.crowding for s in drawn])
+def refit_crowding(network: LeafNet, in_int8: Network, scenes: Scenes) -> None:
+    """Wide views are rare in training, which leaves their count of leaves too low."""
+    kinds = scenes.crowd, scenes.branch, scenes.leaf, scenes.draw
+    drawn = [draw() for draw in kinds for _ in range(_EACH_KIND)]
+    context = [in_int8.look(scene.canvas.pixels).features[:CONTEXT] for scene in drawn]
+    line = RidgeCV(np.logspace(-2, 3, 11)).fit(context, [s.crowding for s in drawn])
     network.crowding.weight[0] = torch.from_numpy(line.coef_)
     network.crowding.bias[0] = float(line.intercept_)
-
-
-def _run(network: LeafNet, pixels: Pixels) -> Outputs:
-    outputs: Outputs = network(normalise(torch.from_numpy(resize(pixels, SIDE, SIDE)[None])))
-    return outputs

@@ -56,5 +56,5 @@ def _balance(network: LeafNet, pictures: Tensor) -> None:
     outputs = network(pictures)
     gain = _SPOTS_OVER_CONTEXT * outputs.context.norm() / outputs.spots.norm()
     for parameter in network.spots.parameters():
-        parameter *= gain
-    network.from_16.weight /= gain
+        parameter.mul_(gain)
+    network.from_16.weight.div_(gain)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from leafwatch.arrays import Floats, Pixels
-from leafwatch_converter.network import transplant
+from leafwatch_converter.network import branches, transplant
 from leafwatch_converter.network.backgrounds import Backgrounds
 from leafwatch_converter.network.canvas import LEAF, LESION, Canvas, targets_of
 from leafwatch_converter.network.examples import CANOPY_LEAVES_ACROSS, UNKNOWN, Corpus, Example
@@ -140,6 +140,12 @@ class Scenes:
             across = np.exp(rng.uniform(np.log(2), np.log(10)))
             pixels = self._scattered(across)
         canvas = Canvas(weather(pixels, rng, 0.6), np.zeros((SIDE, SIDE, 4), np.uint8))
+        return Scene(canvas, crowding=float(np.log2(across)))
+
+    def branch(self) -> Scene:
+        """Many leaves as they hang on a tree, overlapping at every angle."""
+        across, canvas = 2 ** self._rng.uniform(1.3, 3.8), self._backgrounds.draw()
+        canvas.pixels = branches.branch(canvas, self._cut_outs, across, self._rng)
         return Scene(canvas, crowding=float(np.log2(across)))
 
     def _scattered(self, across: float) -> Pixels:

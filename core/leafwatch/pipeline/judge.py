@@ -12,6 +12,7 @@ from leafwatch.pipeline import quality
 from leafwatch.pipeline.network import Gate, Linear, Network, Reading, View, decode_matrix
 from leafwatch.pipeline.quality import Fault
 from leafwatch.pipeline.readers import load_reader
+from leafwatch.pipeline.regions import ONE_VIEW_LEAVES
 from leafwatch.pipeline.verdict import Evidence, judge_region
 
 Judged = tuple[Region, Reading | None]
@@ -20,10 +21,11 @@ Judged = tuple[Region, Reading | None]
 _LEAST_LEAF_SHARE = 0.002
 _LEAST_TILE_SHARE = 0.06
 _WELL_KNOWN = 0.9
+_DOUBTED_SHARE = 1 / 3
+"""Of the probability at which a view is `no_leaf`: from here on it is at best `unsure`."""
 _BLURRED = 0.5
 _CLEAR = 0.85
 _TOO_MANY_IN_VIEW = 4.0
-_TOO_MANY_IN_TILE = 1.7
 
 
 class Judge:
@@ -50,6 +52,7 @@ class Judge:
             return Region(box=box, status=Status.NO_LEAF, reason=reason), None
         familiar = bool(
             other_plant <= limits.other_plant
+            and no_plant <= _DOUBTED_SHARE * limits.no_leaf
             and self._gate.likeness(view.features) >= limits.likeness
         )
         reading = self.read(view)
@@ -87,7 +90,7 @@ class Judge:
             return problem
         if not leafless and (problem := quality.glare_problem(view.fitted, view.masks.covered)):
             return problem
-        if view.leaves_across > (_TOO_MANY_IN_VIEW if alone else _TOO_MANY_IN_TILE):
+        if view.leaves_across > (_TOO_MANY_IN_VIEW if alone else ONE_VIEW_LEAVES):
             count = f"{view.leaves_across:.0f}"
             return Fault.FAR.reason(f"about {count} leaves span the view; move closer")
         return None

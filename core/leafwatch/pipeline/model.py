@@ -21,8 +21,6 @@ from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS, MOST_LEAVES_ACROSS, Ar
 from leafwatch.pipeline.verdict import judge_frame
 
 _LEAST_SIDE = 48
-_ONE_VIEW_LEAVES = 2.0
-"""Up to this many leaves across, by the network's estimate, a frame is judged in one view."""
 _HIDDEN_COLOUR = 128
 
 Source = Photo | str | Path | bytes | Pixels
@@ -85,7 +83,7 @@ class Model:
             return 1, unusable(f"too small: a picture needs {_LEAST_SIDE} pixels each way")
         if across is None or across < 1.5:
             whole = self._look(frame, photo.box)
-            if across or whole.leaves_across <= _ONE_VIEW_LEAVES:
+            if across or whole.leaves_across <= regions.ONE_VIEW_LEAVES:
                 return 1, [self.judge.region(*self._closest(frame, whole), 1)]
             across = whole.leaves_across
             if problem := self.judge.picture_problem(whole):

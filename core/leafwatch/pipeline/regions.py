@@ -15,6 +15,8 @@ Area = tuple[float, float, float, float]
 LEAST_LEAF_PIXELS = 100
 """On an 80 mm leaf this leaves a 3 mm spot about four pixels wide."""
 MOST_LEAVES_ACROSS = 100
+ONE_VIEW_LEAVES = 2.3
+"""Up to this many leaves across, by the network's estimate, are judged in one view."""
 _TILE_LEAVES = 1.1
 _TILE_STEP = 0.6
 
