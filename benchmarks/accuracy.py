@@ -70,7 +70,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data")
     parser.add_argument("--models", type=Path, help="a folder of bundles (default: the built-in)")
-    parser.add_argument("--frames", type=int, default=50)
+    parser.add_argument("--frames", type=int, default=100)
     options = parser.parse_args()
     data = options.data
     bundles = {

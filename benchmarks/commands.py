@@ -1,4 +1,4 @@
-"""Every command, page and API route at a usual size and at ten times that, in processor time.
+"""Time the commands, pages and API routes at a usual size and at ten times that.
 
 It follows the manual's order: diagnose, train, convert, init, enrol, run a node, correct, roll out.
 The last line is JSON.
