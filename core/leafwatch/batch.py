@@ -19,6 +19,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _MOST_WORKERS = 8
 _MOST_IN_A_TASK = 8
+_WORTH_PROCESSES = 100
 
 _worker = threading.local()
 
@@ -54,8 +55,10 @@ def _in_order(
 ) -> Iterator[_Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = max(1, min(cores or 1, len(items), _MOST_WORKERS))
+    # Photos are the unit of work. In a forked child this call would wait for threads that are gone.
+    cv2.setNumThreads(1)
     pool: futures.Executor
-    if in_processes and workers > 1:
+    if in_processes and workers > 1 and len(items) >= _WORTH_PROCESSES:
         pool = futures.ProcessPoolExecutor(workers, initializer=_start_process, initargs=(bundle,))
         size = min(_MOST_IN_A_TASK, 1 + len(items) // (32 * workers))
     else:
@@ -75,7 +78,6 @@ def _in_order(
 
 
 def _start(bundle: Bundle) -> None:
-    cv2.setNumThreads(1)  # photos are the unit of work
     _worker.bundle, _worker.model = bundle, None
 
 

@@ -40,9 +40,10 @@ def test_one_bad_file_is_an_error_row_and_the_rest_are_diagnosed(photos, capsys)
     assert rows[2]["regions"][0]["box"] == [0, 0, 512, 480]
 
 
-def test_a_long_folder_keeps_its_order(photos, capsys):
+def test_a_long_folder_keeps_its_order(photos):
     files = ["in/a/leaf.jpg", "in/b/leaf.jpg", "in/b/leaf.jpg"] * 50
-    _, rows = diagnose(capsys, *files)
+    command = [sys.executable, "-m", "leafwatch", "diagnose", "--model", "demo", "--json", *files]
+    rows = [json.loads(line) for line in subprocess.check_output(command, timeout=60).splitlines()]
     assert [row["file"] for row in rows] == files
     assert [row["label"] for row in rows] == ["healthy", "blight", "blight"] * 50
 
