@@ -74,6 +74,18 @@ def test_one_diseased_leaf_among_twelve_is_found_and_placed(leaves_across, demo,
         assert left < 864 and right > 576 and top < 576 and bottom > 288
 
 
+def test_disease_too_far_off_to_name_keeps_its_branch_from_being_healthy(demo, branch):
+    def with_far_corner(label):
+        far = [draw_leaf(40 + index, label, 1, side=72).pixels for index in range(16)]
+        frame = branch[0].copy()
+        frame[:288, :288] = np.vstack([np.hstack(far[row : row + 4]) for row in range(0, 16, 4)])
+        return demo.diagnose(frame, leaves_across=4)
+
+    clean, sick = with_far_corner("healthy"), with_far_corner("blight")
+    assert "too far" in sick.regions[0].reason
+    assert (clean.status, sick.status) == ("healthy", "unsure")
+
+
 def test_a_healthy_branch_raises_no_alarm(demo, branch):
     assert demo.diagnose(branch[0], leaves_across=4).status == "healthy"
 

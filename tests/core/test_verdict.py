@@ -4,7 +4,8 @@ import pytest
 from leafwatch.bundle.manifest import Manifest, Preprocessing
 from leafwatch.diagnosis import Region, Status
 from leafwatch.pipeline.masks import Masks
-from leafwatch.pipeline.verdict import Evidence, judge_frame, judge_region
+from leafwatch.pipeline.network import Reading
+from leafwatch.pipeline.verdict import Judged, judge_frame, judge_region
 
 BOX = (0, 0, 10, 10)
 MANIFEST = Manifest(
@@ -17,10 +18,18 @@ MANIFEST = Manifest(
 )
 
 
-def judged(probabilities, *, severity=0, familiar=True, among=1):
+def tile(probabilities, *, severity=0, familiar=True, among=40):
     lesion = np.where(np.arange(100) < severity, 5, -5).reshape(10, 10).astype(np.float32)
     masks = Masks(np.full((10, 10), 5, np.float32), lesion)
-    return judge_region(BOX, Evidence(np.float32(probabilities), masks, familiar), MANIFEST, among)
+    return judge_region(BOX, Reading(np.float32(probabilities), masks), MANIFEST, among, familiar)
+
+
+def judged(probabilities, *, among=1, **evidence):
+    return tile(probabilities, among=among, **evidence).region
+
+
+def among_healthy(odd_one):
+    return judge_frame([odd_one, *[tile([1, 0, 0, 0])] * 39], (10, 10), 4)
 
 
 def frame(**counts):
@@ -35,7 +44,7 @@ def frame(**counts):
         for status, count in counts.items()
         for _ in range(count)
     ]
-    return judge_frame(regions, [0.5] * len(regions), (10, 10), 4)
+    return judge_frame([Judged(region) for region in regions], (10, 10), 4)
 
 
 def test_a_healthy_class_beside_a_spotted_mask_is_unsure():
@@ -96,10 +105,22 @@ def test_incidence_counts_only_regions_with_a_verdict():
     assert frame(healthy=3, diseased=1, unsure=6).incidence_percent == 25
 
 
-def test_one_suspect_tile_keeps_a_frame_from_being_healthy():
-    tiles = [judged([0.01, 0.99, 0, 0], among=40), *[judged([1, 0, 0, 0], among=40)] * 39]
-    diagnosis = judge_frame(tiles, [0.5] * 40, (10, 10), 4)
+@pytest.mark.parametrize(
+    "suspect",
+    [
+        pytest.param(tile([0.01, 0.99, 0, 0]), id="could be chance"),
+        pytest.param(tile([0, 0.34, 0.33, 0.33]), id="no one disease stands out"),
+        pytest.param(tile([0, 1, 0, 0], severity=30, familiar=False), id="strange and spotted"),
+    ],
+)
+def test_one_suspect_tile_keeps_a_frame_from_being_healthy(suspect):
+    diagnosis = among_healthy(suspect)
     assert (diagnosis.status, diagnosis.label) == ("unsure", "scab")
+    assert "1 of 40 regions look diseased" in diagnosis.reason
+
+
+def test_a_strange_tile_without_spots_leaves_a_frame_healthy():
+    assert among_healthy(tile([0, 1, 0, 0], familiar=False)).status == "healthy"
 
 
 def test_a_clearly_spotted_mask_bears_a_suspect_tile_out():

@@ -68,10 +68,7 @@ def widened_gate(bundle: Bundle, features: Floats, examples: Examples) -> Bundle
         Gate.from_bytes(bundle.part("gate"), features.shape[1]),
         bundle.manifest.thresholds,
     )
-    accepted = [
-        gate.kinds(row)[0] > 0.5 and gate.likeness(row) >= limits.likeness for row in features
-    ]
-    if np.mean(accepted) >= 0.8:
+    if np.mean([gate.accepts(row, limits) for row in features]) >= 0.8:
         return bundle
     gate = fit_gate(Examples.of(features, 0) + examples, start=gate.kinds.weights)
     likeness = min(limits.likeness, least_likeness(gate, features))

@@ -13,16 +13,11 @@ from leafwatch.pipeline.network import Gate, Linear, Network, Reading, View, dec
 from leafwatch.pipeline.quality import Fault
 from leafwatch.pipeline.readers import load_reader
 from leafwatch.pipeline.regions import ONE_VIEW_LEAVES
-from leafwatch.pipeline.verdict import Evidence, judge_region
-
-Judged = tuple[Region, Reading | None]
-"""With no reading where the region never reached the classifier."""
+from leafwatch.pipeline.verdict import Judged, judge_region, shows_disease
 
 _LEAST_LEAF_SHARE = 0.002
 _LEAST_TILE_SHARE = 0.06
 _WELL_KNOWN = 0.9
-_DOUBTED_SHARE = 1 / 3
-"""Of the probability at which a view is `no_leaf`: from here on it is at best `unsure`."""
 _BLURRED = 0.5
 _CLEAR = 0.85
 _TOO_MANY_IN_VIEW = 4.0
@@ -40,31 +35,32 @@ class Judge:
     def region(self, box: Box, view: View, region_count: int) -> Judged:
         """Judge one of a frame's `region_count` regions."""
         limits, alone = self._manifest.thresholds, region_count == 1
-        known, other_plant, no_plant = self._gate.kinds(view.features)
+        known, _, no_plant = self._gate.kinds(view.features)
         # A grower's own crop may be something that the mask misses, but that the gate knows well.
         least_alone = _LEAST_LEAF_SHARE if known < _WELL_KNOWN else 0
         least_leaf = least_alone if alone else _LEAST_TILE_SHARE
         leafless = no_plant > limits.no_leaf or view.masks.leaf_share < least_leaf
-        if problem := self._problem(view, alone=alone, leafless=leafless):
-            return Region(box=box, status=Status.UNUSABLE, reason=problem), None
+        problem = self._problem(view, alone=alone, leafless=leafless)
+        if problem and (alone or leafless):
+            return Judged(Region(box=box, status=Status.UNUSABLE, reason=problem))
         if leafless:
             reason = f"no {self._manifest.subject} was found"
-            return Region(box=box, status=Status.NO_LEAF, reason=reason), None
-        familiar = bool(
-            other_plant <= limits.other_plant
-            and no_plant <= _DOUBTED_SHARE * limits.no_leaf
-            and self._gate.likeness(view.features) >= limits.likeness
-        )
+            return Judged(Region(box=box, status=Status.NO_LEAF, reason=reason))
+        familiar = self._gate.accepts(view.features, limits)
         reading = self.read(view)
+        if problem:
+            # Too poor a tile to name a disease from can still show that its frame is not clean.
+            suspect = shows_disease(reading, self._manifest, region_count, familiar)
+            return Judged(Region(box=box, status=Status.UNUSABLE, reason=problem), None, suspect)
         if reading.masks is view.masks:
             reading = replace(reading, masks=self._network.finer_masks(view))
         if familiar and self._is_close_call(reading, alone=alone):
             turned = self.read(self._network.look(view.upside_down()))
             mean = (reading.probabilities + turned.probabilities) / 2
             reading = replace(reading, probabilities=mean)
-        evidence = Evidence(reading.probabilities, reading.masks, familiar)
-        region = judge_region(box, evidence, self._manifest, region_count)
-        return region, reading if alone else replace(reading, masks=reading.masks.slimmed())
+        judged = judge_region(box, reading, self._manifest, region_count, familiar)
+        slim = reading if alone else replace(reading, masks=reading.masks.slimmed())
+        return replace(judged, reading=slim)
 
     def read(self, view: View) -> Reading:
         """The classifier's probabilities and masks, with no check on what the view shows."""
@@ -91,8 +87,9 @@ class Judge:
         if not leafless and (problem := quality.glare_problem(view.fitted, view.masks.covered)):
             return problem
         if view.leaves_across > (_TOO_MANY_IN_VIEW if alone else ONE_VIEW_LEAVES):
-            count = f"{view.leaves_across:.0f}"
-            return Fault.FAR.reason(f"about {count} leaves span the view; move closer")
+            where = "the view" if alone else "a tile that should hold one"
+            remedy = "move closer" if alone else "move closer, or give more leaves across"
+            return Fault.FAR.reason(f"about {view.leaves_across:.0f} leaves span {where}; {remedy}")
         return None
 
     def _is_close_call(self, reading: Reading, *, alone: bool) -> bool:

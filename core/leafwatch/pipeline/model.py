@@ -13,12 +13,12 @@ from leafwatch.errors import LeafwatchError
 from leafwatch.photos import Photo
 from leafwatch.pipeline import regions
 from leafwatch.pipeline.examination import Examination
-from leafwatch.pipeline.judge import Judge, Judged
+from leafwatch.pipeline.judge import Judge
 from leafwatch.pipeline.network import Network, View
 from leafwatch.pipeline.quality import Fault
 from leafwatch.pipeline.readers import finest_side
 from leafwatch.pipeline.regions import LEAST_LEAF_PIXELS, MOST_LEAVES_ACROSS, Area
-from leafwatch.pipeline.verdict import judge_frame
+from leafwatch.pipeline.verdict import Judged, judge_frame
 
 _LEAST_SIDE = 48
 _HIDDEN_COLOUR = 128
@@ -61,11 +61,9 @@ class Model:
                 f"leaves across must be from 1 to {MOST_LEAVES_ACROSS}, not {leaves_across:g}"
             )
         frame = _Frame(photo if isinstance(photo, Photo) else Photo(photo), ignore)
-        across, results = self._scan(frame, leaves_across)
-        judged, readings = zip(*results, strict=True)
-        shares = [reading.masks.leaf_share if reading else 0 for reading in readings]
-        size = frame.photo.width, frame.photo.height
-        return Examination(frame.photo, judge_frame(judged, shares, size, across), readings)
+        across, judged = self._scan(frame, leaves_across)
+        diagnosis = judge_frame(judged, (frame.photo.width, frame.photo.height), across)
+        return Examination(frame.photo, diagnosis, tuple(each.reading for each in judged))
 
     def leaf_view(self, photo: Source) -> View:
         """The view on which a photo of one leaf is classed: what heads are trained on."""
@@ -77,7 +75,7 @@ class Model:
 
         def unusable(reason: str) -> list[Judged]:
             photo.pixels(1 / 8)  # a cut-off file is an error, not a poor picture
-            return [(Region(box=photo.box, status=Status.UNUSABLE, reason=reason), None)]
+            return [Judged(Region(box=photo.box, status=Status.UNUSABLE, reason=reason))]
 
         if min(photo.width, photo.height) < _LEAST_SIDE:
             return 1, unusable(f"too small: a picture needs {_LEAST_SIDE} pixels each way")

@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from leafwatch.arrays import Floats, Pixels
-from leafwatch.bundle.manifest import Preprocessing
+from leafwatch.bundle.manifest import Preprocessing, Thresholds
 from leafwatch.errors import BundleError
 from leafwatch.pipeline.masks import Masks
 from leafwatch.pipeline.tflite import PictureGraph, fit
 
 LONG_PICTURE = 1.6
 """Length over width."""
+_DOUBTED_SHARE = 1 / 3
+"""Of the probability at which a view is `no_leaf`: from here on it is at best `unsure`."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,15 @@ class Gate:
     """Over: the model's subject, another plant, no plant."""
     prototypes: Floats
     """Unit vectors typical of the training photos' features."""
+
+    def accepts(self, features: Floats, limits: Thresholds) -> bool:
+        """Whether the view is familiar enough for a verdict."""
+        _, other_plant, no_plant = self.kinds(features)
+        return bool(
+            other_plant <= limits.other_plant
+            and no_plant <= _DOUBTED_SHARE * limits.no_leaf
+            and self.likeness(features) >= limits.likeness
+        )
 
     def likeness(self, features: Floats) -> float:
         return float((self.prototypes @ features).max() / (np.linalg.norm(features) + 1e-9))

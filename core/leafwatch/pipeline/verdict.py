@@ -7,10 +7,9 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from leafwatch.arrays import Floats
 from leafwatch.bundle.manifest import Manifest
 from leafwatch.diagnosis import Box, Diagnosis, Region, Status
-from leafwatch.pipeline.masks import Masks
+from leafwatch.pipeline.network import Reading
 
 _LEAST_VISIBLE_PERCENT = 0.02
 _LEAST_HEALTHY_SHARE = 0.6
@@ -21,28 +20,43 @@ _LEAST_JUDGED_SHARE = 0.1
 _LEAST_ANSWERED_SHARE = 0.35
 _MOST_SUSPECT_ODDS = 6
 """However many regions there are, one this much surer than a lone leaf bars a healthy frame."""
-_SUSPECT = "looks diseased, but among so many regions that could be chance"
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What is known of a region that passed the quality and no-leaf checks."""
+class Judged:
+    region: Region
+    reading: Reading | None = None
+    """None where the region was refused."""
+    suspect: bool = False
+    """A tile that bars a healthy frame, as `shows_disease` decides, whatever its own status."""
 
-    probabilities: Floats
-    masks: Masks
-    familiar: bool
+
+def shows_disease(reading: Reading, manifest: Manifest, region_count: int, familiar: bool) -> bool:
+    """Whether a tile shows too much for its frame to pass as healthy.
+
+    Twigs and fruit are unfamiliar and often classed as diseased, so such a tile needs spots too.
+    """
+    limits, probabilities = manifest.thresholds, reading.probabilities
+    return (
+        region_count > 1
+        and manifest.labels[probabilities.argmax()] not in manifest.close_up_only
+        and _health(reading, manifest) <= _most_health_of_suspect(manifest, region_count)
+        and (familiar or reading.masks.severity_percent >= limits.spotted_percent)
+    )
 
 
-def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count: int) -> Region:
+def judge_region(
+    box: Box, reading: Reading, manifest: Manifest, region_count: int, familiar: bool
+) -> Judged:
     """The more regions a frame has, the surer each must be to call the frame diseased."""
     limits = manifest.thresholds
-    likeliest = int(evidence.probabilities.argmax())
-    label, confidence = manifest.labels[likeliest], float(evidence.probabilities[likeliest])
-    healthy = float(evidence.probabilities[manifest.labels.index(manifest.healthy)])
-    severity = evidence.masks.severity_percent
+    likeliest = int(reading.probabilities.argmax())
+    label, confidence = manifest.labels[likeliest], float(reading.probabilities[likeliest])
+    healthy = _health(reading, manifest)
+    severity = reading.masks.severity_percent
     spotted = severity >= limits.spotted_percent
     status, reason = Status.UNSURE, None
-    if not evidence.familiar:
+    if not familiar:
         reason = f"this does not look like what the {manifest.name} model was trained on"
     elif label in manifest.close_up_only and region_count > 1:
         reason = f"{label} can be told only in a close-up"
@@ -53,10 +67,10 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
             reason = f"classed as healthy, yet {severity:.0f}% of it looks spotted"
         else:
             status = Status.HEALTHY
-    elif healthy > (1 - limits.diseased) / min(region_count, _MOST_SUSPECT_ODDS):
+    elif healthy > _most_health_of_suspect(manifest, region_count):
         reason = "possibly diseased, but not clearly"
     elif healthy > (1 - limits.diseased) / (2 * region_count - 1) and not spotted:
-        reason = _SUSPECT
+        reason = "looks diseased, but among so many regions that could be chance"
     elif confidence < limits.named:
         reason = "probably diseased, but no one disease stands out"
     else:
@@ -64,41 +78,35 @@ def judge_region(box: Box, evidence: Evidence, manifest: Manifest, region_count:
     unseen = label in manifest.unmeasured or (
         label != manifest.healthy and severity < _LEAST_VISIBLE_PERCENT
     )
-    return Region(
+    region = Region(
         box=box,
         status=status,
         label=label,
         confidence=round(confidence, 3),
-        severity_percent=None if unseen or not evidence.masks.leaf_share else round(severity, 2),
+        severity_percent=None if unseen or not reading.masks.leaf_share else round(severity, 2),
         reason=reason,
-        outline=evidence.masks.outline(),
+        outline=reading.masks.outline(),
     )
+    return Judged(region, reading, shows_disease(reading, manifest, region_count, familiar))
 
 
-def judge_frame(
-    regions: Sequence[Region],
-    leaf_shares: Sequence[float],
-    size: tuple[int, int],
-    leaves_across: float,
-) -> Diagnosis:
-    """Sum regions up; `leaf_shares` says how much of each is leaf."""
-    regions = _without_lucky_verdicts(regions)
+def judge_frame(judged: Sequence[Judged], size: tuple[int, int], leaves_across: float) -> Diagnosis:
+    regions = _without_lucky_verdicts([each.region for each in judged])
     counts = Counter(region.status for region in regions)
     healthy, diseased = counts[Status.HEALTHY], counts[Status.DISEASED]
     leafy = len(regions) - counts[Status.NO_LEAF]
-    suspects = [region for region in regions if region.reason == _SUSPECT]
+    suspects = [region for region, each in zip(regions, judged, strict=True) if each.suspect]
+    enough = max(_LEAST_HEALTHY_SHARE * leafy, _LEAST_JUDGED_SHARE * len(regions))
     if diseased:
         status = Status.DISEASED
-    elif suspects:
-        status = Status.UNSURE
-    elif healthy >= max(_LEAST_HEALTHY_SHARE * leafy, _LEAST_JUDGED_SHARE * len(regions)):
+    elif healthy >= enough and not suspects:
         status = Status.HEALTHY
     elif healthy or counts[Status.UNSURE] > counts[Status.UNUSABLE] / 4:
         status = Status.UNSURE
     else:
         status = counts.most_common(1)[0][0]
     speaking = [region for region in regions if region.status is status] or regions
-    speaking = suspects if suspects and not diseased else speaking
+    speaking = suspects if suspects and status is Status.UNSURE else speaking
     label = _commonest([region.label for region in speaking])
     confidences = [r.confidence for r in speaking if r.label == label and r.confidence is not None]
     reason = _commonest([region.reason for region in speaking])
@@ -109,9 +117,9 @@ def judge_frame(
             f"only {healthy} of {len(regions)} regions could be called healthy; mostly: {reason}"
         )
     measured = [
-        (region.severity_percent, share)
-        for region, share in zip(regions, leaf_shares, strict=True)
-        if region.severity_percent is not None and share
+        (each.region.severity_percent, each.reading.masks.leaf_share)
+        for each in judged
+        if each.reading and each.region.severity_percent is not None
     ]
     severity = None
     if measured and any(r.severity_percent is not None for r in speaking if r.label == label):
@@ -132,6 +140,14 @@ def judge_frame(
         diseased_regions=diseased,
         regions=tuple(regions),
     )
+
+
+def _health(reading: Reading, manifest: Manifest) -> float:
+    return float(reading.probabilities[manifest.labels.index(manifest.healthy)])
+
+
+def _most_health_of_suspect(manifest: Manifest, region_count: int) -> float:
+    return (1 - manifest.thresholds.diseased) / min(region_count, _MOST_SUSPECT_ODDS)
 
 
 def _without_lucky_verdicts(regions: Sequence[Region]) -> Sequence[Region]:
