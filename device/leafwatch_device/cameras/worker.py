@@ -73,7 +73,9 @@ def usb_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
                 f"device {settings.device} cannot be opened. See `v4l2-ctl --list-devices`, "
                 "and that this user is in the group video"
             )
-        camera.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        # The last that the camera has wins. OpenCV 4.11 would pick BGR, and return it as one row.
+        for encoding in ("YUYV", "MJPG"):
+            camera.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*encoding))
         camera.set(cv2.CAP_PROP_FRAME_WIDTH, settings.width)
         camera.set(cv2.CAP_PROP_FRAME_HEIGHT, settings.height)
         if settings.exposure_ms:
