@@ -71,9 +71,7 @@ def train(
         and trainer is train_head
         and _are_corrections(labels_of(photos), start, crop)
     )
-    job = plan(
-        photos, start, healthy=healthy, options=options, continues=corrects
-    )
+    job = plan(photos, start, healthy=healthy, options=options, continues=corrects)
     trained_on, held = hold_out(job.photos)
     _require_enough(replace(job, photos=trained_on), 2)
     bundle = fit(trainer, replace(job, photos=trained_on)).changed(name=name)

@@ -39,7 +39,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8 text: save it again as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(
-            f'{error}. Lines look like key = "text" or key = 1.5, and a comment starts with #. '
-            "Retype any curly quotes or no-break spaces that were pasted in"
-        ) from None
+        if "twice" in str(error) or "overwrite" in str(error):
+            remedy = "A [table] and each key under it may stand only once: merge the two"
+        else:
+            remedy = (
+                'Lines look like key = "text" or key = 1.5, and a comment starts with #. '
+                "Retype any curly quotes or no-break spaces that were pasted in"
+            )
+        raise ValueError(f"{error}. {remedy}") from None

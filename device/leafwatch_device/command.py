@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
     run.add_argument("--once", action="store_true", help="capture once, deliver, and exit")
     aim.add_argument("--host", default="0.0.0.0", help="address to listen on (default: all)")
     aim.add_argument("--port", type=int, default=8765, help="(default: 8765)")
-    options = parser.parse_args(argv)
+    options = parser.parse_args(argv or ["--help"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return int(options.function(options))
 

@@ -40,6 +40,8 @@ def test_a_file_from_notepad_reads_as_a_clean_one(load, tmp_path):
         ('[camera]\nkind = "folder"', ['folder = "PATH"']),
         ("[camera]\nignore = [[0.5, 0, 0.2, 1]]", ["left, top, right, bottom"]),
         ("[camera]\nleaves_across = 2,5", ["line 6", "1.5"]),
+        ("[data]\n[data]", ["line 6", "merge the two"]),
+        ("[data]\nmonthly_mb = 1\nmonthly_mb = 2\n", ["line 7", "merge the two"]),
         ("[schedule]\ninterval_seconds = nan", ["schedule.interval_seconds"]),
         ('[schedule]\ninterval_seconds = "10 min"', ["schedule.interval_seconds", "float"]),
         ('[schedule]\nhours = "6-25"', ['"06:00-18:00"']),

@@ -1,5 +1,9 @@
 import io
+import os
 import re
+import socket
+import subprocess
+import sys
 import threading
 import time
 import zipfile
@@ -50,6 +54,33 @@ def test_init_gives_a_login_and_a_broker_that_still_work_after_a_restore(tmp_pat
     ):
         assert accounts.log_in(site.database, "admin", password, "", time.time())
         wait_until(lambda: collector.problem is None)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_writes_nothing_in_a_service_users_folder(tmp_path, capsys):
+    assert server(tmp_path, "init", "--host", "localhost") == 0
+    os.chown(tmp_path / "server.toml", 65534, -1)
+    logins = (tmp_path / "fleet/passwords").read_bytes()
+    assert cli.main(["fleet", "enroll", "a", "--block", "North", "--data", str(tmp_path)]) == 1
+    assert "sudo -u nobody" in capsys.readouterr().err
+    assert (tmp_path / "fleet/passwords").read_bytes() == logins
+
+
+def test_a_collector_whose_port_is_taken_never_reaches_the_broker(tmp_path):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as broker,
+        socket.create_server(("127.0.0.1", 0)) as taken,
+    ):
+        ports = ["--broker-port", free_port(), "--local-port", broker.getsockname()[1]]
+        assert server(tmp_path, "init", "--host", "localhost", *ports) == 0
+        command = ["server", "run", "--data", tmp_path, "--port", str(taken.getsockname()[1])]
+        ended = subprocess.run(
+            [sys.executable, "-m", "leafwatch", *command], capture_output=True, text=True
+        )
+        assert "cannot listen" in ended.stderr
+        broker.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            broker.accept()
 
 
 @both_databases

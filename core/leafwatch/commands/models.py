@@ -27,6 +27,10 @@ def main(argv: list[str]) -> int:
         print("\n".join(bundle.raw_manifest.decode() for bundle in bundles))
     else:
         print("\n\n".join(map(_card, bundles)))
+        if len(bundles) > 1:  # the cards fill several screens, and the last lines are what stays
+            rows = [(bundle.manifest.name, bundle.manifest.card.summary) for bundle in bundles]
+            print("", table([("model", "for"), *rows]), sep="\n")
+            print("\n`leafwatch models NAME` shows one card alone.")
     return 0
 
 

@@ -73,9 +73,11 @@ def usb_frames(settings: SimpleNamespace) -> Generator[Image.Image, None, None]:
                 f"device {settings.device} cannot be opened. See `v4l2-ctl --list-devices`, "
                 "and that this user is in the group video"
             )
-        # The last that the camera has wins. OpenCV 4.11 would pick BGR, and return it as one row.
-        for encoding in ("YUYV", "MJPG"):
-            camera.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*encoding))
+        # Left to choose, OpenCV 4.11 takes BGR from a camera that has it, and returns one long row.
+        for encoding in (cv2.VideoWriter.fourcc(*"MJPG"), cv2.VideoWriter.fourcc(*"YUYV")):
+            camera.set(cv2.CAP_PROP_FOURCC, encoding)
+            if camera.get(cv2.CAP_PROP_FOURCC) == encoding:
+                break
         camera.set(cv2.CAP_PROP_FRAME_WIDTH, settings.width)
         camera.set(cv2.CAP_PROP_FRAME_HEIGHT, settings.height)
         if settings.exposure_ms:

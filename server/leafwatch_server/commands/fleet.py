@@ -2,8 +2,8 @@
 
 import argparse
 from collections.abc import Callable
-from pathlib import Path
 
+from leafwatch_server.commands.data_folder import add_data_option
 from leafwatch_server.fleet.commands import members, rollouts
 
 
@@ -15,12 +15,10 @@ def main(argv: list[str]) -> int:
         one = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         one.set_defaults(action=action)
         if action is not rollouts.sign:
-            one.add_argument(
-                "--data", type=Path, required=True, metavar="DIR", help="the server's data folder"
-            )
+            add_data_option(one)
         return one
 
     members.add_commands(command)
     rollouts.add_commands(command)
-    options = parser.parse_args(argv)
+    options = parser.parse_args(argv or ["--help"])
     return options.action(options) or 0

@@ -15,6 +15,7 @@ from leafwatch.errors import LeafwatchError
 from leafwatch.text import table
 from leafwatch.watchdog import notify
 from leafwatch_server import backup
+from leafwatch_server.commands.data_folder import add_data_option
 from leafwatch_server.fleet import setup
 from leafwatch_server.settings import FILE_NAME, Broker, Settings, write_settings
 from leafwatch_server.site import Site
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> int:
-    options = _parser().parse_args(argv)
+    options = _parser().parse_args(argv or ["--help"])
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("leafwatch_server").setLevel(logging.INFO)
     if options.action in (_init, _restore):
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, action: object) -> argparse.ArgumentParser:
         one = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
-        one.add_argument("--data", type=Path, required=True, metavar="DIR", help="the data folder")
+        add_data_option(one)
         one.set_defaults(action=action)
         return one
 
@@ -100,11 +101,12 @@ def _run(site: Site, options: argparse.Namespace) -> None:
     from leafwatch_server.web.serving import listen, serving
 
     stop, web = stop_signal(), site.settings.web
+    # The port comes first: a second collector, started by mistake, must not take the first's place.
     with (
-        Collector(site) as collector,
         listen(
             options.host or web.host, web.port if options.port is None else options.port
         ) as port,
+        Collector(site) as collector,
         serving(create_app(site, lambda: collector.problem), port) as address,
     ):
         # A batch is many short-lived objects; searching them for cycles took a third of ingest.

@@ -132,6 +132,7 @@ def _request(options: Namespace) -> None:
     with Site.open(options.data) as site, site.database.reading() as db:
         request = control.request_for(db, records.find_rollout(db, options.number))
     signing.write_file(options.out, request)
+    print(printable(f"Wrote {options.out}: run `leafwatch fleet sign` on it where the key is."))
 
 
 def sign(options: Namespace) -> None:
@@ -192,3 +193,7 @@ def _print_status(rollout: Rollout, targets: list[Target]) -> None:
         print(table([("shadow run", "found", "limit", ""), *rows]), end="\n\n")
     nodes = [(t.node, wording.wave_of(t), t.stage, wording.note_on(t)) for t in targets]
     print(table([("node", "wave", "stage", ""), *nodes]))
+    if rollout.state is State.HALTED:
+        print(
+            "\n`leafwatch fleet resume --anyway` accepts this; `fleet rollback` ends the rollout."
+        )
