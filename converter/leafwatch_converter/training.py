@@ -142,10 +142,12 @@ def fit(trainer: Trainer, job: Job) -> Bundle:
         close_up_only=manifest.close_up_only if job.continues else (),
         thresholds=manifest.thresholds if job.continues else Thresholds(),
     )
-    if bundle.part("network") != job.base.part("network"):
+    if is_tuned := bundle.part("network") != job.base.part("network"):
         job = replace(job, base=bundle, features={})
     features_of(job, job.photos, varied=False)
     features = np.vstack([job.features[photo.path] for photo in job.photos])
+    if is_tuned:
+        return adapt_gate(bundle, features, Examples.read(bundle).others)
     if not job.continues:
         return adapt_gate(bundle, features, strangers(job.base, features))
     return widened_gate(bundle, features, Examples.read(job.base))

@@ -9,7 +9,7 @@ import leafwatch
 from leafwatch.bundle import find_bundle
 from leafwatch.cli import main
 from leafwatch.drawn import draw_leaf
-from leafwatch.photos import encode_jpeg, encode_png
+from leafwatch.photos import encode_jpeg, encode_png, find_photos
 from leafwatch_converter.folders import read_folder
 from leafwatch_converter.splits import folds, hold_out, with_groups
 
@@ -76,6 +76,13 @@ def test_fine_tuning_ends_in_a_working_bundle_with_a_new_network(folder):
     assert code == 0
     assert model.bundle.part("network") != find_bundle("any").part("network")
     assert model.diagnose(draw_leaf(999, "rust", 0.9, side=256).pixels).label == "rust"
+
+
+def test_a_fine_tuned_model_still_knows_what_is_no_leaf(folder, data):
+    _, out = train(folder, "--method", "fine-tune", "--option", "steps=2")
+    model = leafwatch.load_model(out)
+    found = [model.diagnose(photo).status for photo in find_photos(data / "not-a-leaf/train")]
+    assert found.count("no_leaf") > 0.7 * len(found)
 
 
 def test_every_ordinary_format_can_be_trained_on(folder, data):

@@ -40,10 +40,7 @@ def build_bundles(network_name: str, data: Path, cache: Path) -> Iterator[Bundle
     network, sets = Network(content, INPUT), sets_for(network_name, data, cache)
     corpus = sets.corpus("train", RECIPES[network_name].shares)
     table = feature_table(network, corpus, _SCENES[network_name], cache / f"{network_name}.npy")
-    scenes = Scenes(corpus, seed=3)
-    sharp = [scenes.draw().canvas.pixels for _ in range(3000)]
-    sharp += [e.pixels for group in corpus.groups for e in group[:: max(1, len(group) // 60)]]
-    focus = fit_focus(network, sharp)
+    focus = fit_focus(network, Scenes(corpus, seed=3).sharp(3000))
     for name, entry in CATALOGUE.items():
         if entry.network == network_name:
             yield pack(name, {"network": content, "focus": focus}, table, sets)

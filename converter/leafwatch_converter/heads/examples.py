@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leafwatch.arrays import Floats
-from leafwatch.bundle import Bundle
+from leafwatch.bundle import Bundle, find_bundle
 from leafwatch_converter.heads.linear import Indices
 
 OTHER_PLANT, NO_PLANT = -1, -2
@@ -25,6 +25,11 @@ class Examples:
 
     @classmethod
     def read(cls, bundle: Bundle) -> "Examples":
+        """A bundle without any borrows those of a built-in model on the same network."""
+        if "examples" not in bundle.parts:
+            built_in = map(find_bundle, ("any", "mango"))
+            network = bundle.part("network")
+            bundle = next((one for one in built_in if one.part("network") == network), bundle)
         with np.load(io.BytesIO(bundle.part("examples"))) as stored:
             return cls(stored["features"].astype(np.float32), stored["kinds"].astype(np.int64))
 

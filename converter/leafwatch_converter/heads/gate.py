@@ -5,7 +5,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans
 
 from leafwatch.arrays import Floats
-from leafwatch.bundle import Bundle, find_bundle
+from leafwatch.bundle import Bundle
 from leafwatch.pipeline.network import Gate, Linear
 from leafwatch_converter.heads.examples import NO_PLANT, OTHER_PLANT, Examples
 from leafwatch_converter.heads.linear import fit_linear
@@ -32,15 +32,6 @@ def least_likeness(gate: Gate, features: Floats) -> float:
 
 def strangers(base: Bundle, features: Floats) -> Examples:
     """The base's examples as things that are not this crop, less those that may well be."""
-    if "examples" not in base.parts:
-        base = next(
-            (
-                bundle
-                for bundle in map(find_bundle, ("any", "mango"))
-                if bundle.parts["network"] == base.parts["network"]
-            ),
-            base,
-        )
     examples = Examples.read(base)
     prototypes = _prototypes(features)
     own, theirs = (

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from sklearn.linear_model import Ridge
 
+from leafwatch.arrays import Pixels
 from leafwatch.batch import run_all
 from leafwatch.bundle import Bundle
 from leafwatch.errors import LeafwatchError
@@ -13,6 +15,7 @@ from leafwatch.pipeline.masks import LEAF, LESION
 from leafwatch.pipeline.model import Model
 from leafwatch.pipeline.network import Network
 from leafwatch_converter.folders import LabelledPhoto, read_mask
+from leafwatch_converter.heads.examples import Examples
 from leafwatch_converter.heads.focus import fit_focus
 from leafwatch_converter.heads.trainer import train_head
 from leafwatch_converter.job import Job
@@ -25,7 +28,7 @@ from leafwatch_converter.network.scenes import Scenes
 
 _STEPS = 300
 _RATE = 0.25
-"""Gentle, because the gate's examples of non-leaves are features of the network as it was."""
+"""Gentle, because the gate's examples of non-leaves can follow only a small change of features."""
 
 
 def fine_tune(job: Job) -> Bundle:
@@ -63,9 +66,33 @@ def fine_tune(job: Job) -> Bundle:
     fit(network, corpus, steps=int(steps), rate=_RATE)
     scenes = Scenes(corpus, seed=1)
     quantized = export(network, scenes.for_calibration())
-    sharp = [scenes.draw().canvas.pixels for _ in range(1000)]
-    sharp += [example.pixels for example in examples[:: 1 + len(examples) // 500]]
+    tuned, sharp = Network(quantized, INPUT), scenes.sharp(1000)
+    carried = _carried_over(job.base, tuned, sharp)
     base = job.base.changed(
-        {"network": quantized, "focus": fit_focus(Network(quantized, INPUT), sharp)}
+        {
+            "network": quantized,
+            "focus": fit_focus(tuned, sharp, list(carried.features)),
+            "examples": carried.to_bytes(),
+        }
     )
     return train_head(replace(job, base=base, options={}, features={}))
+
+
+def _carried_over(base: Bundle, tuned: Network, pictures: list[Pixels]) -> Examples:
+    """The base's examples of other plants and things, about as the tuned network would see them.
+
+    Their pictures are not at hand, so a linear map of how the features moved stands in. It is
+    fitted on pictures in false colours too, or it would know nothing beyond this crop.
+    """
+    rng = np.random.default_rng(0)
+    false = [
+        np.ascontiguousarray(pixels[..., rng.permutation(3)] ^ np.uint8(255 * (index % 2)))
+        for index, pixels in enumerate(pictures[::2])
+    ]
+    old, new = (
+        np.stack([network.look(pixels).features for pixels in pictures + false])
+        for network in (Model(base).network, tuned)
+    )
+    drift = Ridge(alpha=len(old) * float(old.var(axis=0).mean())).fit(old, new - old)
+    examples = Examples.read(base)
+    return Examples(examples.features + drift.predict(examples.features), examples.kinds)

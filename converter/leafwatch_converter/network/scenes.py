@@ -78,6 +78,12 @@ class Scenes:
         scenes = [self.draw() for _ in range(80)] + [self.crowd() for _ in range(32)]
         return [scene.canvas.pixels for scene in scenes]
 
+    def sharp(self, count: int) -> list[Pixels]:
+        """That many scenes, and some 60 photos of each group as taken, for the blur check."""
+        groups = self._corpus.groups
+        photos = [e.pixels for group in groups for e in group[:: max(1, len(group) // 60)]]
+        return [self.draw().canvas.pixels for _ in range(count)] + photos
+
     def leaf(self) -> Scene:
         """An example as taken, among neighbours as in a tile, or pasted on a new background."""
         rng = self._rng
