@@ -168,7 +168,7 @@ def fill(site, options, rng):
     with closing(sqlite3.connect(site.database.file)) as db:
         db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -800000")
         for back in range(1, -(-options.diagnoses // today)):
-            new_id = f"substr(record_id, 1, 20) || '{back:012x}'"
+            new_id = f"printf('%08x', (at - {back * DAY}) / 60) || substr(record_id, 9)"
             db.execute(
                 f"INSERT INTO diagnoses SELECT NULL, {new_id}, node, tree_id, at - {back * DAY}, "
                 f"dated, received_at - {back * DAY}, status, label, severity, model_id, "

@@ -1,6 +1,7 @@
 """What nodes and the collector say to each other. Readers ignore fields that they do not know."""
 
 import hashlib
+import secrets
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -32,7 +33,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One capture. Its node is the one in the topic, which the broker vouches for."""
 
     id: RecordId
-    """Random, so unique across reboots, wrong clocks and re-flashed cards."""
+    """From `new_record_id`."""
     taken_at: Seconds
     clock: Literal["good", "repaired", "doubtful"] = "good"
     model: str
@@ -177,6 +178,14 @@ def decode(payload: bytes | Raw, kind: type[_Decoded]) -> _Decoded:
         return msgspec.json.decode(payload, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MessageError(str(error)) from error
+
+
+def new_record_id(taken_at: float) -> str:
+    """96 random bits make it unique across reboots, wrong clocks and re-flashed cards.
+
+    The minute in front only keeps new ids together in the collector's index.
+    """
+    return f"{int(taken_at // 60) % 2**32:08x}{secrets.token_hex(12)}"
 
 
 def digest(topic: str, payload: bytes) -> str:

@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import logging
-import secrets
 from pathlib import Path
 
 import cv2
@@ -14,7 +13,7 @@ from leafwatch import LeafwatchError, load_model
 from leafwatch.arrays import Pixels
 from leafwatch.diagnosis import Diagnosis, Status
 from leafwatch.errors import PhotoError
-from leafwatch.messages import Record
+from leafwatch.messages import Record, new_record_id
 from leafwatch.photos import Photo, encode_jpeg, encode_png
 from leafwatch.pipeline.examination import Examination
 from leafwatch.pipeline.model import Model
@@ -147,7 +146,7 @@ class Lookout:
         diagnosis = found.diagnosis if isinstance(found, Examination) else found
         shown = findings.worth_a_look(diagnosis)
         record = Record(
-            id=secrets.token_hex(16),
+            id=new_record_id(moment.wall),
             taken_at=round(max(0, moment.wall), 2),
             clock="good" if moment.trusted else "doubtful",
             model=self.model.manifest.name,

@@ -3,7 +3,6 @@
 import json
 import queue
 import re
-import secrets
 import subprocess
 import sys
 import time
@@ -49,7 +48,8 @@ def record(
         regions=(Region(box=(0, 0, 96, 96), **said),),
     )
     fields = {"model": "demo", "model_id": "first", "diagnosis": diagnosis} | fields
-    return Record(id=secrets.token_hex(16), taken_at=at or time.time() - ago, **fields)
+    at = at or time.time() - ago
+    return Record(id=messages.new_record_id(at), taken_at=at, **fields)
 
 
 def batch(node, *records):

@@ -3,7 +3,6 @@
 Only the pictures are made up. What the page says of them is what the model said.
 """
 
-import secrets
 import time
 from collections.abc import Sequence
 
@@ -12,7 +11,7 @@ import msgspec
 from leafwatch import load_model, messages, topics
 from leafwatch.drawn import draw_leaf
 from leafwatch.files import write_atomically
-from leafwatch.messages import Diagnoses, Record
+from leafwatch.messages import Diagnoses, Record, new_record_id
 from leafwatch.photos import encode_jpeg
 from leafwatch_server.days import DAY
 from leafwatch_server.demo.nodes import Node
@@ -48,9 +47,10 @@ def past(nodes: Sequence[Node]) -> list[tuple[str, bytes]]:
         seeds = range(number * _LEAVES, (number + 1) * _LEAVES)
         seen = [model.diagnose(draw_leaf(seed, side=_PAST_SIDE).pixels) for seed in seeds]
         for days_ago in range(1, STRIP_DAYS):
+            taken_at = time.time() - days_ago * DAY
             record = Record(
-                id=secrets.token_hex(16),
-                taken_at=time.time() - days_ago * DAY,
+                id=new_record_id(taken_at),
+                taken_at=taken_at,
                 model=model.manifest.name,
                 model_id=model.bundle.id,
                 diagnosis=seen[days_ago % _LEAVES],
