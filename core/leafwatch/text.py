@@ -22,3 +22,8 @@ def table(rows: Iterable[Sequence[object]]) -> str:
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def percent(value: float) -> str:
+    """A severity or an incidence, no finer than it is known; a trace never reads as none."""
+    return "<0.1%" if 0 < value < 0.1 else f"{round(value, 1 if value < 10 else None):g}%"

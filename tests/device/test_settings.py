@@ -104,4 +104,4 @@ def test_the_manual_lists_every_setting_and_its_examples_load(load):
         for name in getattr(getattr(settings, key), "__struct_fields__", [key]):
             assert f"`{name}`" in manual
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
-        load(example if example.startswith("name") else BASE + example)
+        load(BASE + example)

@@ -13,7 +13,7 @@ import msgspec
 from leafwatch.bundle import find_bundle
 from leafwatch.diagnosis import Diagnosis, Status
 from leafwatch.survey import Outputs, survey
-from leafwatch.text import spreadsheet_row, table
+from leafwatch.text import percent, spreadsheet_row, table
 
 _COLUMNS = ("status", "label", "confidence", "severity_percent", "incidence_percent", "reason")
 
@@ -94,7 +94,7 @@ def _row(file: str, diagnosis: Diagnosis) -> list[object]:
         diagnosis.status,
         diagnosis.label,
         None if diagnosis.confidence is None else f"{diagnosis.confidence:.0%}",
-        None if diagnosis.severity_percent is None else f"{diagnosis.severity_percent:.1f}%",
+        None if diagnosis.severity_percent is None else percent(diagnosis.severity_percent),
         diagnosis.reason
         or (f"{diagnosis.diseased_regions} of {judged} regions diseased" if judged > 1 else ""),
     ]

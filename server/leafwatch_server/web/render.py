@@ -15,6 +15,7 @@ from markupsafe import Markup
 from starlette.datastructures import FormData
 
 from leafwatch import __version__
+from leafwatch.text import percent
 from leafwatch_server.alerts.delivery import headline
 from leafwatch_server.days import span
 from leafwatch_server.settings import plain
@@ -54,11 +55,7 @@ class Paging:
 
 
 def _percent(value: float | None) -> str:
-    if value is None:
-        return "\N{EN DASH}"
-    if 0 < value < 0.1:
-        return "<0.1%"
-    return f"{round(value, 1 if value < 10 else None):g}%"
+    return "\N{EN DASH}" if value is None else percent(value)
 
 
 def _progress(command: AnyRow) -> str:
