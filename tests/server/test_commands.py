@@ -8,17 +8,21 @@ import threading
 import time
 import zipfile
 
+import httpx
+import psutil
 import pytest
+from msgspec.structs import replace
 
 from leafwatch import LeafwatchError, cli
 from leafwatch_server import backup, reviewing
 from leafwatch_server.collector.service import Collector
-from leafwatch_server.settings import read_settings, write_settings
+from leafwatch_server.settings import Broker, read_settings, write_settings
 from leafwatch_server.site import Site
 from leafwatch_server.store import accounts, commands, diagnoses, pictures
 from tests.broker import Mosquitto, free_port, wait_until
 from tests.server.field import (
     PASSWORD,
+    address_of,
     ask,
     batch,
     both_databases,
@@ -26,6 +30,7 @@ from tests.server.field import (
     feed,
     pictured,
     record,
+    running,
     stored,
 )
 
@@ -168,3 +173,22 @@ def test_a_wrong_setting_is_named(tmp_path, text, cause):
 def test_settings_saved_on_windows_are_read(tmp_path):
     (tmp_path / "server.toml").write_bytes(b"\xef\xbb\xbf[web]\r\nport = 81\r\n")
     assert read_settings(tmp_path).web.port == 81
+
+
+def test_the_running_collector_keeps_nothing_of_an_export(site):
+    write_settings(site.folder, replace(site.settings, broker=Broker(port=free_port())))
+    feed(site, *(batch("a", *(record() for _ in range(100))) for _ in range(150)))
+    with site.database.writing() as db:
+        headers = {"Authorization": f"Bearer {accounts.add_token(db, 'sheet', 'viewer')}"}
+    with (
+        running("server", "run", "--data", site.folder, "--port", 0) as process,
+        httpx.Client(base_url=address_of(process), headers=headers, trust_env=False) as client,
+    ):
+
+        def resident_after(exports):
+            for _ in range(exports):
+                assert client.get("/export/diagnoses.csv").text.count("\n") == 15_001
+            return psutil.Process(process.pid).memory_info().rss
+
+        settled = resident_after(4)
+        assert resident_after(16) - settled < 20e6

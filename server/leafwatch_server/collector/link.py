@@ -1,5 +1,6 @@
 """The collector's connection to the broker, run on one thread that also stores what arrives."""
 
+import gc
 import logging
 import queue
 import select
@@ -87,7 +88,12 @@ class Link:
         stream: Any = client.socket()
         while client.socket() and not stop.is_set():
             if batch := self._gather(stream):
-                handle(batch)
+                # A batch is many short-lived objects, and searching them for cycles is wasted.
+                gc.disable()
+                try:
+                    handle(batch)
+                finally:
+                    gc.enable()
             while self.connected_at and not self._outgoing.empty():
                 topic, payload, qos, retain = self._outgoing.get()
                 if qos or retain:

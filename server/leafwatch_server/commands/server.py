@@ -109,9 +109,7 @@ def _run(site: Site, options: argparse.Namespace) -> None:
         Collector(site) as collector,
         serving(create_app(site, lambda: collector.problem), port) as address,
     ):
-        # A batch is many short-lived objects; searching them for cycles took a third of ingest.
-        gc.freeze()
-        gc.set_threshold(200_000)
+        gc.freeze()  # what the imports made need never be searched for cycles
         print(f"The dashboard is at {address}", flush=True)
         if not ip_address(port.getsockname()[0]).is_loopback:
             log.warning("Passwords cross the network unencrypted: put an HTTPS proxy in front")
