@@ -22,9 +22,8 @@ def main(argv: list[str] | None = None) -> int:
     command = commands[name]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must never stop a command
-    if "converter" not in command.extras:
-        # The matrices here are tiny; idle BLAS threads would only cost memory and battery.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The matrices here are small. BLAS threads cost memory and battery, and double training time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return int(command.load()(rest))
     except KeyboardInterrupt:
