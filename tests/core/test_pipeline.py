@@ -59,6 +59,16 @@ def test_a_spoiled_frame_is_unusable_and_says_why(spoil, cause, demo, healthy):
     assert cause in diagnosis.reason
 
 
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda p: p // 60, "too dark"), (lambda p: cv2.GaussianBlur(p, (0, 0), 25), "blurred")],
+)
+def test_a_fixed_camera_is_told_why_it_sees_no_leaf(spoil, cause, demo, branch):
+    diagnosis = demo.diagnose(spoil(branch[0]), leaves_across=4)
+    assert diagnosis.status == "unusable"
+    assert diagnosis.reason.startswith(cause)
+
+
 def test_leaves_too_small_to_judge_say_move_closer(demo, branch):
     diagnosis = demo.diagnose(resize(branch[0], 320, 240), leaves_across=4)
     assert diagnosis.status == "unusable"

@@ -81,12 +81,13 @@ class Judge:
         return problem
 
     def _problem(self, view: View, *, alone: bool, leafless: bool) -> str | None:
+        far = view.leaves_across > (_TOO_MANY_IN_VIEW if alone else ONE_VIEW_LEAVES)
         # Sky and unfocused background between the leaves are no fault of a tiled frame.
-        if (alone or not leafless) and (problem := self.picture_problem(view)):
+        if (alone or far or not leafless) and (problem := self.picture_problem(view)):
             return problem
         if not leafless and (problem := quality.glare_problem(view.fitted, view.masks.covered)):
             return problem
-        if view.leaves_across > (_TOO_MANY_IN_VIEW if alone else ONE_VIEW_LEAVES):
+        if far:
             where = "the view" if alone else "a tile that should hold one"
             remedy = "move closer" if alone else "move closer, or give more leaves across"
             return Fault.FAR.reason(f"about {view.leaves_across:.0f} leaves span {where}; {remedy}")

@@ -94,7 +94,13 @@ class Model:
         boxes = [box for box in boxes if not _mostly_ignored(frame, box)]
         if not boxes:
             return across, unusable("the ignored areas cover the whole frame")
-        return across, [self.judge.region(box, self._look(frame, box), len(boxes)) for box in boxes]
+        tiles = [self.judge.region(box, self._look(frame, box), len(boxes)) for box in boxes]
+        # A dark or fogged tile shows no leaf, so only the whole frame can give the real cause.
+        if not any(tile.reading for tile in tiles) and (
+            problem := self.judge.picture_problem(self._look(frame, photo.box))
+        ):
+            return across, unusable(problem)
+        return across, tiles
 
     def _look(self, frame: _Frame, box: Box) -> View:
         pixels = frame.photo.crop(box, self._crop_side)
