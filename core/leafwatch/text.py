@@ -1,4 +1,4 @@
-"""Keep users' text as text in spreadsheets and terminals."""
+"""Write for people: their text stays text in spreadsheets and terminals, and figures read alike."""
 
 from collections.abc import Iterable, Sequence
 

@@ -70,16 +70,21 @@ def test_corrections_of_one_class_do_not_erase_the_others(folder, capsys):
     assert 0 < sum(part.size for part in changed) < 40_000
 
 
-def test_fine_tuning_ends_in_a_working_bundle_with_a_new_network(folder):
-    code, out = train(folder, "--method", "fine-tune", "--option", "steps=2")
+@pytest.fixture(scope="module")
+def fine_tuned(drawings):
+    return train(drawings, "--method", "fine-tune", "--option", "steps=2")
+
+
+def test_fine_tuning_ends_in_a_working_bundle_with_a_new_network(fine_tuned):
+    code, out = fine_tuned
     model = leafwatch.load_model(out)
     assert code == 0
     assert model.bundle.part("network") != find_bundle("any").part("network")
     assert model.diagnose(draw_leaf(999, "rust", 0.9, side=256).pixels).label == "rust"
 
 
-def test_a_fine_tuned_model_still_knows_what_is_no_leaf(folder, data):
-    _, out = train(folder, "--method", "fine-tune", "--option", "steps=2")
+def test_a_fine_tuned_model_still_knows_what_is_no_leaf(fine_tuned, data):
+    _, out = fine_tuned
     model = leafwatch.load_model(out)
     found = [model.diagnose(photo).status for photo in find_photos(data / "not-a-leaf/train")]
     assert found.count("no_leaf") > 0.7 * len(found)

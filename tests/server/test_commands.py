@@ -3,7 +3,6 @@ import os
 import re
 import socket
 import subprocess
-import sys
 import threading
 import time
 import zipfile
@@ -78,11 +77,9 @@ def test_a_collector_whose_port_is_taken_never_reaches_the_broker(tmp_path):
     ):
         ports = ["--broker-port", free_port(), "--local-port", broker.getsockname()[1]]
         assert server(tmp_path, "init", "--host", "localhost", *ports) == 0
-        command = ["server", "run", "--data", tmp_path, "--port", str(taken.getsockname()[1])]
-        ended = subprocess.run(
-            [sys.executable, "-m", "leafwatch", *command], capture_output=True, text=True
-        )
-        assert "cannot listen" in ended.stderr
+        command = ["server", "run", "--data", tmp_path, "--port", taken.getsockname()[1]]
+        with running(*command, stderr=subprocess.PIPE) as process:
+            assert "cannot listen" in process.communicate(timeout=60)[1]
         broker.setblocking(False)
         with pytest.raises(BlockingIOError):
             broker.accept()

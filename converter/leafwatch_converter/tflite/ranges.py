@@ -49,7 +49,7 @@ def observe(float_model: bytes, inputs: Iterable[Floats], *, covering: float = 1
     ranges = {}
     for tensor, summaries in seen.items():
         lows, highs, means = np.stack(summaries, axis=1)
-        share = covering if _is_hidden(draft, tensor) else 1
+        share = covering if covering < 1 and _is_hidden(draft, tensor) else 1
         low, high = np.quantile(lows, 1 - share, axis=0), np.quantile(highs, share, axis=0)
         ranges[tensor] = Range(low, high, means.mean(axis=0))
     return ranges

@@ -40,18 +40,16 @@ class Judge:
         least_alone = _LEAST_LEAF_SHARE if known < _WELL_KNOWN else 0
         least_leaf = least_alone if alone else _LEAST_TILE_SHARE
         leafless = no_plant > limits.no_leaf or view.masks.leaf_share < least_leaf
-        problem = self._problem(view, alone=alone, leafless=leafless)
-        if problem and (alone or leafless):
-            return Judged(Region(box=box, status=Status.UNUSABLE, reason=problem))
+        if problem := self._problem(view, alone=alone, leafless=leafless):
+            # Too poor a tile to name a disease from can still show that its frame is not clean.
+            suspect = not (alone or leafless) and shows_disease(
+                self.read(view), self._manifest, region_count, self._is_familiar(view)
+            )
+            return Judged(Region(box=box, status=Status.UNUSABLE, reason=problem), suspect=suspect)
         if leafless:
             reason = f"no {self._manifest.subject} was found"
             return Judged(Region(box=box, status=Status.NO_LEAF, reason=reason))
-        familiar = self._gate.accepts(view.features, limits)
-        reading = self.read(view)
-        if problem:
-            # Too poor a tile to name a disease from can still show that its frame is not clean.
-            suspect = shows_disease(reading, self._manifest, region_count, familiar)
-            return Judged(Region(box=box, status=Status.UNUSABLE, reason=problem), None, suspect)
+        familiar, reading = self._is_familiar(view), self.read(view)
         if reading.masks is view.masks:
             reading = replace(reading, masks=self._network.finer_masks(view))
         if familiar and self._is_close_call(reading, alone=alone):
@@ -92,6 +90,9 @@ class Judge:
             remedy = "move closer" if alone else "move closer, or give more leaves across"
             return Fault.FAR.reason(f"about {view.leaves_across:.0f} leaves span {where}; {remedy}")
         return None
+
+    def _is_familiar(self, view: View) -> bool:
+        return self._gate.accepts(view.features, self._manifest.thresholds)
 
     def _is_close_call(self, reading: Reading, *, alone: bool) -> bool:
         """An imported model is left as it is, and for a tile only health is worth a second pass."""

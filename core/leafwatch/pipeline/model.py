@@ -79,6 +79,7 @@ class Model:
 
         if min(photo.width, photo.height) < _LEAST_SIDE:
             return 1, unusable(f"too small: a picture needs {_LEAST_SIDE} pixels each way")
+        is_scale_given = across is not None
         if across is None or across < 1.5:
             whole = self._look(frame, photo.box)
             if across or whole.leaves_across <= regions.ONE_VIEW_LEAVES:
@@ -96,9 +97,9 @@ class Model:
             return across, unusable("the ignored areas cover the whole frame")
         tiles = [self.judge.region(box, self._look(frame, box), len(boxes)) for box in boxes]
         # A dark or fogged tile shows no leaf, so only the whole frame can give the real cause.
-        if not any(tile.reading for tile in tiles) and (
-            problem := self.judge.picture_problem(self._look(frame, photo.box))
-        ):
+        # Where the scale was estimated, the whole frame has passed that check already.
+        saw_no_leaf = is_scale_given and not any(tile.reading for tile in tiles)
+        if saw_no_leaf and (problem := self.judge.picture_problem(self._look(frame, photo.box))):
             return across, unusable(problem)
         return across, tiles
 
